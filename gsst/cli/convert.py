@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from gsst.cli.options import Force
+from gsst.cli.options import Compatible, Force
 
 
 def convert(
@@ -22,9 +22,10 @@ def convert(
     sh_degree: Annotated[
         int | None, Option(min=0, help="Drop view-dependent colour above this degree.")
     ] = None,
+    compatible: Compatible = False,
     force: Force = False,
 ) -> None:
     """Write a splat in another format, with the same position, scale and axes."""
     from gsst.pipeline import convert as pipeline
 
-    pipeline.convert(source, output, flip=flip, sh_degree=sh_degree, force=force)
+    pipeline.convert(source, output, flip=flip, sh_degree=sh_degree, compatible=compatible, force=force)

@@ -9,6 +9,8 @@ from gsst.cli.flags import optional
 
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Force = Annotated[bool, Option("--force", help="Replace existing output files. An input is never replaced.")]
+_COMPATIBLE = "Write what strict importers such as Unity's need: degree 3, no extra columns, SPZ version 2."
+Compatible = Annotated[bool, Option("--compatible", help=_COMPATIBLE)]
 Before = Annotated[Path | None, Option(help="The original scene, to compare with.")]
 ViewCameras = Annotated[
     str | None,
@@ -30,6 +32,7 @@ SEQUENCE_NETWORKS = {
 JOB = {
     "force": Force,
     "resume": Annotated[bool, Option("--resume", help="Go on from the checkpoint beside the output.")],
+    "compatible": optional(bool, _COMPATIBLE),
     "save_every": optional(float, "Seconds between checkpoints.", show_default="30 or more"),
     "video": optional(Path, "Also write an MP4 that circles the result."),
     "view": Annotated[bool, Option("--view", help="Show the run live in the browser.")],

@@ -1,5 +1,6 @@
 """SuperSplat's compressed PLY: 16 bytes a Gaussian, relative to the ranges of its chunk of 256."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,8 @@ from gsst.io.packing import (
     split_bits,
 )
 from gsst.io.ply import numbered
-from gsst.io.ply_table import Element, PlyTable, columns, header_bytes
+from gsst.io.ply_notes import comments_of, copy_extras, empty_scene
+from gsst.io.ply_table import Element, PlyTable, columns, header_bytes, record_of
 
 _CHUNK = 256
 _WORDS = ["packed_position", "packed_rotation", "packed_scale", "packed_color"]
@@ -43,11 +45,12 @@ def read(table: PlyTable) -> Gaussians:
     ranges[:, 2, 1] = 1  # Older files have no colour ranges.
     stored = 3 if "min_r" in table.elements["chunk"].types else 2
     ranges[:, :stored] = columns(chunks, _RANGES[: 6 * stored]).reshape(-1, stored, 2, 3)
-    scene = Gaussians.empty(count, degree, table.antialiased)
+    scene = empty_scene(table, degree, _WORDS)
 
     def decode(rows: slice, records: np.ndarray) -> None:
         block = scene[rows]
         position, rotation, scale, color = columns(records, _WORDS, np.uint32).T
+        copy_extras(block, records)
 
         def expand(quantity: int, fractions: np.ndarray) -> np.ndarray:
             ends = ranges[rows.start // _CHUNK : -(-rows.stop // _CHUNK), quantity]
@@ -117,6 +120,9 @@ def _encode(block: Gaussians) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def prepare(scene: Gaussians, fit: Fit) -> Writer:
     fit.require_degree(3)
+    # PlayCanvas knows this format by its having no other columns or elements.
+    fit.drop_columns(scene.extras)
+    scene = replace(scene, world=scene.world.in_comments())
     fit.count_clipped(scene.sh[:, 1:], -_SH_BOUND, _SH_BOUND, "view-dependent colour")
     order = spatial_order(scene.means)
     errors = np.empty(len(scene), np.float32)
@@ -133,12 +139,13 @@ def prepare(scene: Gaussians, fit: Fit) -> Writer:
 
     def write(path: Path) -> None:
         elements = {
-            "chunk": (-(-len(scene) // _CHUNK), "float", _RANGES),
-            "vertex": (len(scene), "uint", _WORDS),
+            "chunk": (-(-len(scene) // _CHUNK), record_of("f4", _RANGES)),
+            "vertex": (len(scene), record_of("u4", _WORDS)),
         }
         if scene.sh_degree:
-            elements["sh"] = (len(scene), "uchar", numbered("f_rest", len(channel_major(scene.sh_degree))))
-        header = header_bytes(elements, scene.antialiased)
+            names = numbered("f_rest", len(channel_major(scene.sh_degree)))
+            elements["sh"] = (len(scene), record_of("u1", names))
+        header = header_bytes(elements, comments_of(scene))
         # Each block adds to all three tables, so the scene is gathered into order only once.
         ends = np.cumsum([len(header), 4 * len(_RANGES) * elements["chunk"][0], 4 * len(_WORDS) * len(scene)])
         with path.open("wb") as file:

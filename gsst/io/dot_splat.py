@@ -53,6 +53,7 @@ def prepare(scene: Gaussians, fit: Fit) -> Writer:
         fit.refuse("cannot mark a scene as antialiased, so viewers would draw this one too thick")
     if scene.sh_degree:
         fit.losses.append("drops view-dependent colour")
+    fit.drop_notes()
     bound = (0.5 + 0.5 / 255) / SH_DC
     fit.count_clipped(scene.sh[:, 0], -bound, bound, "colour")
 

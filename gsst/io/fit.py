@@ -1,6 +1,6 @@
 """Whether a format can hold a scene. What would spoil it is refused; smaller losses are counted and told."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
@@ -47,6 +47,10 @@ def core(means: np.ndarray) -> tuple[np.ndarray, float]:
     return center, float((high - low).max())
 
 
+def _spelled(vector: Collection[float] | None, style: str) -> str:
+    return f"({', '.join(format(part, style) for part in vector or ())})"
+
+
 @dataclass
 class Fit:
     """The checks of one scene against one format."""
@@ -54,6 +58,7 @@ class Fit:
     scene: Gaussians
     path: Path
     format_name: str
+    compatible: bool = False  # for strict importers
     losses: list[str] = field(default_factory=list)
 
     def refuse(self, reason: str) -> NoReturn:
@@ -62,6 +67,22 @@ class Fit:
     def require_degree(self, highest: int) -> None:
         if self.scene.sh_degree > highest:
             self.refuse(f"holds harmonics up to degree {highest}, and the scene has {self.scene.sh_degree}")
+
+    def drop_columns(self, names: Collection[str]) -> None:
+        if names:
+            self.losses.append(f"drops the columns {', '.join(names)}")
+
+    def drop_notes(self, *, keeps_axes: bool = False) -> None:
+        """For a format with no place for extra columns, an offset or, as a rule, a word about its axes."""
+        self.drop_columns(self.scene.extras)
+        world = self.scene.world
+        # Viewers take a file that says nothing for right-handed, with -y up.
+        if not keeps_axes and world.up not in (None, (0, -1, 0)):
+            self.losses.append(f"does not say that up is {_spelled(world.up, '.3g')}")
+        if not keeps_axes and world.is_left_handed:
+            self.losses.append("does not say that the axes are left-handed")
+        if world.offset:
+            self.losses.append(f"does not record the world offset {_spelled(world.offset, '.12g')}")
 
     def count_clipped(self, values: np.ndarray, low: float, high: float, what: str) -> None:
         """`values` has a row for each Gaussian, and the format stores only `low` to `high`."""

@@ -13,7 +13,7 @@ from gsst.io.folders import find_splat_file
 from gsst.io.gaussians import Gaussians, mended
 from gsst.io.limits import check_gaussian_count
 from gsst.io.ply_table import PlyTable
-from gsst.io.transform import FLIP, transform_in_place
+from gsst.io.transform import flipped
 
 _WRITERS: dict[str, tuple[str, Callable[[Gaussians, Fit], Writer]]] = {
     ".compressed.ply": ("compressed PLY", compressed_ply.prepare),
@@ -51,9 +51,11 @@ def read(path: Path | str, *, flip: bool = False) -> Gaussians:
     kind, reader = _recognise(file)
     with reading(file, kind):
         scene = mended(reader(file), file)
-        if flip:
-            transform_in_place(scene, FLIP)
-    return scene
+        if scene.world.is_left_handed:
+            logging.getLogger("gsst").warning(
+                "%s declares left-handed axes, so gsst's pictures of it are mirror images.", file
+            )
+        return flipped(scene) if flip else scene
 
 
 def _recognise(path: Path) -> tuple[str, Callable[[Path], Gaussians]]:
@@ -111,23 +113,28 @@ def _read_description(path: Path) -> Gaussians:
     raise GsstError(f"{path} is JSON but not a splat. Give the splat file, or a SOG's meta.json.")
 
 
-def prepare(scene: Gaussians, path: Path) -> tuple[Writer, Fit]:
+def prepare(scene: Gaussians, path: Path, *, compatible: bool = False) -> tuple[Writer, Fit]:
     """Makes every check and writes nothing."""
     check_format(path)
     if not len(scene):
         raise GsstError(f"Cannot write {path}: the scene has no Gaussians.")
     check_gaussian_count(len(scene), path)
     name, prepare_format = _WRITERS[split_name(path)[1]]
-    fit = Fit(mended(scene, path), path, name)
+    fit = Fit(mended(scene, path), path, name, compatible)
+    if compatible and scene.sh_degree > 3:
+        fit.scene = fit.scene.with_degree(3)
+        fit.losses.append("drops the harmonics of degree 4")
     return prepare_format(fit.scene, fit), fit
 
 
-def write(scene: Gaussians, path: Path | str) -> None:
+def write(scene: Gaussians, path: Path | str, *, compatible: bool = False) -> None:
     path = Path(path)
-    writer, fit = prepare(scene, path)
+    writer, fit = prepare(scene, path, compatible=compatible)
     with writing(path) as temporary:
         writer(temporary)
     if fit.losses:
+        mode = " with --compatible" if compatible else ""
+        advice = "" if split_name(path)[1] == ".ply" else " A plain .ply keeps everything."
         logging.getLogger("gsst").warning(
-            "%s: %s %s. A .ply keeps everything.", path, fit.format_name, "; ".join(fit.losses)
+            "%s: %s%s %s.%s", path, fit.format_name, mode, "; ".join(fit.losses), advice
         )

@@ -1,8 +1,8 @@
 """`Splats` as numpy arrays, which is what the formats read and write: converting a file needs no torch."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from math import isqrt, pi, sqrt
 from pathlib import Path
 
@@ -10,11 +10,13 @@ import numpy as np
 
 from gsst.errors import GsstError
 from gsst.io.blocks import LARGE_BLOCK_ROWS, map_blocks
+from gsst.scene.world import World
 
 logger = logging.getLogger("gsst")
 
 SH_DC = 0.5 / sqrt(pi)
 MAX_SH_DEGREE = 4
+NORMALS = ("nx", "ny", "nz")
 SOLID_LOGIT = 12.0  # Stands for opacity 1, and its negative for 0.
 FLAT_LOG_SCALE = -20.0  # Stands for a scale of 0.
 _MAX_LOG_SCALE = 88.0  # Beyond it the scale is infinite in float32.
@@ -31,6 +33,8 @@ class Gaussians:
     sh: np.ndarray
     antialiased: bool = False
     found_sound: bool = False  # A reader tested the rows while they were in cache, which saves a pass.
+    world: World = field(default_factory=World)
+    extras: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @staticmethod
     def empty(count: int, sh_degree: int, antialiased: bool = False) -> "Gaussians":
@@ -60,11 +64,30 @@ class Gaussians:
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Gaussians":
         """A view for a slice, a copy for an array of indices."""
-        chosen = {
-            name: array[rows] if isinstance(rows, slice) else array.take(rows, axis=0)
-            for name, array in self.arrays().items()
-        }
-        return Gaussians(**chosen, antialiased=self.antialiased, found_sound=False)
+
+        def chosen(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+            return {
+                name: array[rows] if isinstance(rows, slice) else array.take(rows, axis=0)
+                for name, array in arrays.items()
+            }
+
+        return Gaussians(
+            **chosen(self.arrays()),
+            antialiased=self.antialiased,
+            found_sound=False,
+            world=self.world,
+            extras=chosen(self.extras),
+        )
+
+    def with_degree(self, degree: int) -> "Gaussians":
+        """Drops the harmonics above `degree`, or adds zeros up to it."""
+        missing = (degree + 1) ** 2 - self.sh.shape[1]
+        sh = (
+            np.pad(self.sh, ((0, 0), (0, missing), (0, 0)))
+            if missing > 0
+            else self.sh[:, : (degree + 1) ** 2]
+        )
+        return replace(self, sh=sh)
 
     @property
     def sh_degree(self) -> int:

@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from gsst.errors import GsstError
+from gsst.io.activations import LOGITS_COMMENT, could_be_opacities, undo_activations
 from gsst.io.blocks import LARGE_BLOCK_ROWS, map_blocks
 from gsst.io.files import stream_to
 from gsst.io.fit import Fit, Writer, sample, typical_size
 from gsst.io.gaussians import (
+    NORMALS,
     SH_DC,
     Gaussians,
     channel_major,
@@ -21,7 +23,8 @@ from gsst.io.gaussians import (
     sh_degree_of,
     sigmoid,
 )
-from gsst.io.ply_table import Element, PlyTable, columns, header_bytes
+from gsst.io.ply_notes import closing_elements, comments_of, copy_extras, empty_scene, without_blank_normals
+from gsst.io.ply_table import TYPE_NAMES, Element, PlyTable, columns, header_bytes, record_of
 
 logger = logging.getLogger("gsst")
 
@@ -54,13 +57,15 @@ def read(table: PlyTable) -> Gaussians:
     if missing := [name for name in wanted if name not in types]:
         raise ValueError(f"it lacks the columns {', '.join(missing[:8])}")
     table.check_size()
-    scene = Gaussians.empty(vertices.count, degree, table.antialiased)
+    scene = empty_scene(table, degree, [*wanted, "filter_3D"])
 
     # Nearly every file is all float32, and its records are then a matrix as they lie.
     all_float = all(np.dtype(code) == np.float32 for code in types.values())
     layout = list(types) if all_float else list(dict.fromkeys(wanted))
     places = {field: np.array([layout.index(name) for name in names]) for field, names in sources.items()}
-    linear_opacity = sources["opacity_logits"] == ["opacity_linear"]
+    (opacity,) = sources["opacity_logits"]
+    byte_opacity = np.dtype(types[opacity]) == np.uint8
+    linear_opacity = opacity == "opacity_linear" or byte_opacity
     above_one: list[int] = []
     sound: list[bool] = []
 
@@ -73,20 +78,25 @@ def read(table: PlyTable) -> Gaussians:
             block.sh[:, 0] = (_colors(records) - 0.5) / SH_DC
         if "scale_2" not in types:
             block.log_scales[:, 2] = block.log_scales.min(axis=1) - _THINNESS
+        if byte_opacity:
+            block.opacity_logits[:] /= 255
         if linear_opacity:
             above_one.append(int(np.count_nonzero(block.opacity_logits > 1)))
             block.opacity_logits[:] = logit(block.opacity_logits)
         if "filter_3D" in types:
             _bake_filter(block, records["filter_3D"])
+        copy_extras(block, records)
         sound.append(is_sound(block))
 
     table.scan("vertex", decode)
+    if not (linear_opacity or "filter_3D" in types or LOGITS_COMMENT in table.comments):
+        undo_activations(scene, table.path)
     report_opacities_above_one(sum(above_one), table.path)
     if "scale_2" not in types:
         logger.warning("%s holds flat 2D Gaussians; each was given a thin third axis.", table.path)
     if len(scene) and any(types[axis].endswith("f8") for axis in _POSITION):
         _check_float32_is_enough(scene, table.path)
-    return replace(scene, found_sound=all(sound))
+    return replace(without_blank_normals(scene), found_sound=all(sound))
 
 
 def _source_columns(types: dict[str, str], degree: int) -> dict[str, list[str]]:
@@ -136,12 +146,17 @@ def read_points(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
 
 def prepare(scene: Gaussians, fit: Fit) -> Writer:
     """A PLY holds any scene. Some importers need exactly Inria's columns, in Inria's order."""
-    sh_order = np.concatenate([np.arange(3), channel_major(scene.sh_degree)])
-    names = [*_POSITION, "nx", "ny", "nz", *numbered("f_dc", 3), *numbered("f_rest", len(sh_order) - 3)]
+    degree = 3 if fit.compatible else scene.sh_degree
+    sh_order = np.concatenate([np.arange(3), channel_major(degree)])
+    names = [*_POSITION, *NORMALS, *numbered("f_dc", 3), *numbered("f_rest", len(sh_order) - 3)]
     names += ["opacity", *numbered("scale", 3), *numbered("rot", 4)]
+    extras = _extra_columns(scene, names, fit)
+    record = np.dtype(record_of("<f4", names).descr + extras)
+    if fit.compatible:
+        scene = replace(scene, world=scene.world.in_comments())
 
     def encode(rows: slice) -> np.ndarray:
-        block = scene[rows]
+        block = scene[rows].with_degree(degree)
         matrix = np.empty((len(block), len(names)), "<f4")
         # One gather fills whole rows in order; the few other columns are then put in place.
         block.sh.reshape(len(block), -1).take(np.pad(sh_order, (6, 8)), axis=1, out=matrix, mode="wrap")
@@ -150,16 +165,36 @@ def prepare(scene: Gaussians, fit: Fit) -> Writer:
         matrix[:, -8] = block.opacity_logits
         _put(matrix, len(names) - 7, block.log_scales)
         _put(matrix, len(names) - 4, block.quats)
-        return matrix
+        for name in block.extras.keys() & NORMALS:
+            matrix[:, names.index(name)] = block.extras[name]
+        if not extras:
+            return matrix
+        tails = [block.extras[name].astype(code)[:, None] for name, code in extras]
+        return np.hstack([part.view(np.uint8) for part in (matrix, *tails)])
 
     def write(path: Path) -> None:
-        header = header_bytes({"vertex": (len(scene), "float", names)}, scene.antialiased)
-        stream_to(
-            path,
-            chain([header], (matrix.data for matrix in map_blocks(encode, len(scene), LARGE_BLOCK_ROWS))),
-        )
+        comments = comments_of(scene) + [LOGITS_COMMENT] * could_be_opacities(scene.opacity_logits)
+        closing, ending = closing_elements(scene.world)
+        header = header_bytes({"vertex": (len(scene), record), **closing}, comments)
+        body = (matrix.data for matrix in map_blocks(encode, len(scene), LARGE_BLOCK_ROWS))
+        stream_to(path, chain([header], body, [ending]))
 
     return write
+
+
+def _extra_columns(scene: Gaussians, standard: list[str], fit: Fit) -> list[tuple[str, str]]:
+    """The name and type of each column to write after Inria's."""
+    codes = {name: column.dtype.str[1:] for name, column in scene.extras.items() if name not in NORMALS}
+    for name, code in codes.items():
+        if code not in TYPE_NAMES or name in standard or name.split() != [name]:
+            raise GsstError(
+                f"A PLY cannot hold the extra column {name!r} of {scene.extras[name].dtype}. "
+                "Give it a name of its own without spaces, and floats or integers of up to 32 bits."
+            )
+    # Some viewers would show red, green and blue, which are the colours from before any painting.
+    dropped = [name for name in codes if fit.compatible or name in _RGB]
+    fit.drop_columns(dropped)
+    return [(name, f"<{code}") for name, code in codes.items() if name not in dropped]
 
 
 def _put(matrix: np.ndarray, start: int, values: np.ndarray) -> None:

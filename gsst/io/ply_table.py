@@ -31,12 +31,9 @@ _TYPES = {
     }.items()
     for name in names.split()
 }
-_ANTIALIASING_COMMENTS = {
-    "splatrendermode:mip": True,
-    "splatrendermode:default": False,
-    "postshot.anti_aliasing=1": True,
-    "postshot.anti_aliasing=0": False,
-}
+TYPE_NAMES = {code: name for name, code in reversed(_TYPES.items())}
+# CloudCompare puts "scalar_" before every column that it does not know, and its converters add "scal_".
+_PREFIXED = re.compile(r"(?:scalar_|scal_)+(opacity|opacity_linear|filter_3D|(?:f_dc|f_rest|scale|rot)_\d+)")
 
 
 @dataclass
@@ -56,7 +53,7 @@ class PlyTable:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.elements: dict[str, Element] = {}
-        self.antialiased = False
+        self.comments: list[str] = []
         with path.open("rb") as file:
             start = file.read(_MAX_HEADER_BYTES)
         end = re.search(rb"^[ \t]*end_header[ \t]*(\r?)\n", start, re.MULTILINE)
@@ -72,7 +69,7 @@ class PlyTable:
                 case ["format", name, _] if name in _BYTE_ORDERS:
                     encoding = name
                 case ["comment", *words]:
-                    self.antialiased = _ANTIALIASING_COMMENTS.get("".join(words).lower(), self.antialiased)
+                    self.comments.append(" ".join(words))
                 case ["element", name, count] if encoding and count.isdecimal() and name not in self.elements:
                     element = self.elements[name] = Element(int(count))
                 case ["property", "list", _, _, _] if element:
@@ -84,6 +81,8 @@ class PlyTable:
                 case _:
                     raise ValueError(f"the header line {line.strip()[:80]!r} is wrong or repeated")
         self.is_text = encoding == "ascii"
+        if vertices := self.elements.get("vertex"):
+            vertices.types = _unprefixed(vertices.types)
 
     def check_size(self) -> None:
         """Holds the header's claims against the file's size. Call it before allocating."""
@@ -142,6 +141,14 @@ class PlyTable:
         return records
 
 
+def _unprefixed(types: dict[str, str]) -> dict[str, str]:
+    renamed = {}
+    for name, code in types.items():
+        plain = match[1] if (match := _PREFIXED.fullmatch(name)) else name
+        renamed[name if plain in types or plain in renamed else plain] = code
+    return renamed
+
+
 def read_records(file: BinaryIO, start: int, dtype: np.dtype, rows: slice) -> np.ndarray:
     """Rows of a table that begins at byte `start`. Threads may share the file."""
     raw = np.empty((rows.stop - rows.start) * dtype.itemsize, np.uint8)
@@ -155,11 +162,14 @@ def columns(records: np.ndarray, names: Sequence[str], dtype: type = np.float32)
     return np.stack([records[name] for name in names], axis=1, dtype=dtype, casting="unsafe")
 
 
-def header_bytes(elements: Mapping[str, tuple[int, str, Iterable[str]]], antialiased: bool) -> bytes:
-    """A binary header. Each element is given as its row count, its columns' type and their names."""
-    lines = ["ply", "format binary_little_endian 1.0"]
-    if antialiased:
-        lines.append("comment SplatRenderMode: mip")
-    for element, (count, kind, names) in elements.items():
-        lines += [f"element {element} {count}", *(f"property {kind} {name}" for name in names)]
+def record_of(code: str, names: Iterable[str]) -> np.dtype:
+    return np.dtype([(name, code) for name in names])
+
+
+def header_bytes(elements: Mapping[str, tuple[int, np.dtype]], comments: Iterable[str]) -> bytes:
+    """A binary header. Each element is given as its row count and the type of its records."""
+    lines = ["ply", "format binary_little_endian 1.0", *(f"comment {comment}" for comment in comments)]
+    for element, (count, record) in elements.items():
+        lines.append(f"element {element} {count}")
+        lines += [f"property {TYPE_NAMES[record[name].str[1:]]} {name}" for name in record.names or ()]
     return "\n".join([*lines, "end_header", ""]).encode()

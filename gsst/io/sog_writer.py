@@ -27,6 +27,7 @@ def _warp(positions: np.ndarray) -> np.ndarray:
 
 def prepare(scene: Gaussians, fit: Fit) -> Writer:
     fit.require_degree(3)
+    fit.drop_notes()
     low, high = map(_warp, bounds(scene.means))
     half_steps = ((high - low) / (2 * _TOP)).astype(np.float32)
     fit.check_rounding(lambda rows: largest(half_steps * (1 + np.abs(scene.means[rows]))))

@@ -25,21 +25,22 @@ def load(path: Path | str, *, flip: bool = False) -> Splats:
     """
     scene = formats.read(path, flip=flip)
     tensors = {name: torch.from_numpy(array) for name, array in scene.arrays().items()}
-    return Splats(**tensors, antialiased=scene.antialiased)
+    return Splats(**tensors, antialiased=scene.antialiased, world=scene.world, extras=scene.extras)
 
 
 @profiled("save scene")
-def save(splats: Splats, path: Path | str) -> None:
+def save(splats: Splats, path: Path | str, *, compatible: bool = False) -> None:
     """Writes the format that the extension names. An earlier file is replaced only by a whole new one.
 
-    Raises `DoesNotFit` if the format cannot hold the scene; smaller losses get a notice.
+    Raises `DoesNotFit` if the format cannot hold the scene; smaller losses get a notice. `compatible`
+    writes the forms that strict importers need: degree 3, Inria's columns alone, and SPZ version 2.
     """
-    formats.write(_as_arrays(splats), path)
+    formats.write(_as_arrays(splats), path, compatible=compatible)
 
 
-def check_fits(splats: Splats, path: Path | str) -> None:
+def check_fits(splats: Splats, path: Path | str, *, compatible: bool = False) -> None:
     """Raises what `save` would raise for this scene and format, without writing."""
-    formats.prepare(_as_arrays(splats), Path(path))
+    formats.prepare(_as_arrays(splats), Path(path), compatible=compatible)
 
 
 def _as_arrays(splats: Splats) -> Gaussians:
@@ -48,5 +49,13 @@ def _as_arrays(splats: Splats) -> Gaussians:
     for name, model in Gaussians.empty(0, degree).arrays().items():
         if (shape := tuple(getattr(splats, name).shape)) != (expected := (count, *model.shape[1:])):
             raise GsstError(f"Splats.{name} has shape {shape}, where {expected} was expected.")
+    for name, column in splats.extras.items():
+        if column.shape != (count,):
+            raise GsstError(
+                f"Splats.extras[{name!r}] has shape {column.shape}, and there are {count} Gaussians. "
+                "Choose rows with splats[rows], or drop the columns with extras={}."
+            )
     arrays = {name: tensor.float().numpy(force=True) for name, tensor in splats.tensors().items()}
-    return Gaussians(**arrays, antialiased=splats.antialiased, found_sound=False)
+    return Gaussians(
+        **arrays, antialiased=splats.antialiased, found_sound=False, world=splats.world, extras=splats.extras
+    )

@@ -1,7 +1,7 @@
-"""Niantic's SPZ. Versions 2 to 4 are read and version 3 is written, always with the axes as they are.
+"""Niantic's SPZ. Versions 2 to 4 are read and version 3 or 2 is written, always with the axes as they are.
 
-The specification says that y is up, but the main converters store a PLY's axes unchanged, and a file does
-not tell which kind it is.
+The specification says that y is up, but the main converters store a PLY's axes unchanged. Only a file with
+the coordinate-system extension tells which kind it is.
 """
 
 import gzip
@@ -9,10 +9,12 @@ import struct
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from dataclasses import replace
+from io import BufferedIOBase
 from itertools import chain
-from math import ceil, exp, floor, log2
+from math import ceil, exp, floor, inf, log2
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,11 +31,15 @@ from gsst.io.packing import (
     quantize,
     restore_largest,
     split_bits,
+    unit,
 )
+from gsst.io.spz_extensions import axes_record, read_axes
+from gsst.scene.world import World
 
 MAGIC, GZIP_MAGIC = b"NGSP", b"\x1f\x8b\x08"
 _HEADER = struct.Struct("<4sIIBBBB")
-_ANTIALIASED = 1
+_LONG_HEADER_BYTES = 32  # version 4's
+_ANTIALIASED, _EXTENDED = 1, 2
 _COLOR_SCALE = 0.15
 _DC_OF_BYTE = ((BYTES / 255 - 0.5) / _COLOR_SCALE).astype(np.float32)
 _MIN_LOG_SCALE, _MAX_LOG_SCALE = -10.0, 255 / 16 - 10
@@ -41,6 +47,9 @@ _ROTATION_BITS = (2, 10, 10, 10)
 _USUAL_FRACTION_BITS, _MAX_FRACTION_BITS = 12, 24
 _MAX_FIXED = (1 << 23) - 1
 _PIECE = 1 << 20
+# Row i takes a wxyz quaternion to its product with 1, i, j or k, whose w is the first one's component i.
+_HALF_TURN_PLACES = np.array([[0, 1, 2, 3], [1, 0, 3, 2], [2, 3, 0, 1], [3, 2, 1, 0]])
+_HALF_TURN_SIGNS = np.array([[1, 1, 1, 1], [-1, 1, 1, -1], [-1, -1, 1, 1], [-1, 1, -1, 1]], np.float32)
 
 
 class _Header(NamedTuple):
@@ -65,10 +74,15 @@ def read(path: Path) -> Gaussians:
         with gzip.open(file) if zipped else nullcontext(file) as source:
             header = _read_header(source.read(_HEADER.size), path)
             if header.version == 4:
+                table_start = int.from_bytes(file.read(4), "little")
+                file.seek(_LONG_HEADER_BYTES)
+                axes = read_axes(file, table_start, path) if header.flags & _EXTENDED else None
+                file.seek(table_start)
                 streams = _zstd_streams(file, header, path.stat().st_size)
             else:
                 streams = [_take(source.read, header.rows * width) for width in header.widths]
-                # Reaching the end makes gzip test its checksum. Only small extensions may lie before it.
+                axes = read_axes(source, inf, path) if header.flags & _EXTENDED else None
+                # Reaching the end makes gzip test its checksum.
                 if len(source.read(_PIECE)) == _PIECE:
                     raise ValueError("it holds far more data than its header declares")
     scene = Gaussians.empty(header.rows, header.sh_degree, bool(header.flags & _ANTIALIASED))
@@ -76,7 +90,7 @@ def read(path: Path) -> Gaussians:
         stream.reshape(header.rows, width) for stream, width in zip(streams, header.widths, strict=True)
     ]
     for_blocks(lambda rows: _decode([table[rows] for table in tables], header, scene[rows]), header.rows)
-    return scene
+    return replace(scene, world=World(axes))
 
 
 def _read_header(start: bytes, path: Path) -> _Header:
@@ -109,13 +123,12 @@ def _take(read_some: Callable[[int], bytes], size: int) -> np.ndarray:
     return data
 
 
-def _zstd_streams(file: BinaryIO, header: _Header, file_size: int) -> list[np.ndarray]:
+def _zstd_streams(file: BufferedIOBase, header: _Header, file_size: int) -> list[np.ndarray]:
     import zstandard  # Only version 4 needs it.
 
     sizes = [header.rows * width for width in header.widths]
     if header.stream_count != sum(map(bool, sizes)):
         raise ValueError("its table of streams does not match its header")
-    file.seek(int.from_bytes(file.read(4), "little"))
     table = iter(_take(file.read, 16 * header.stream_count).view("<u8").reshape(-1, 2).tolist())
     streams = []
     for size in sizes:
@@ -153,6 +166,17 @@ def _encode_rotations(quats: np.ndarray) -> np.ndarray:
     return join_bits(np.column_stack([places, fields]), _ROTATION_BITS).astype("<u4")
 
 
+def _encode_short_rotations(quats: np.ndarray) -> np.ndarray:
+    """Version 2 keeps x, y and z, and so is off by up to ten degrees where w is small.
+
+    Half a turn about one of its own axes leaves a Gaussian as it is, and one such turn makes w the largest.
+    """
+    quats = unit(quats)
+    largest = np.abs(quats).argmax(axis=1)
+    turned = np.take_along_axis(quats, _HALF_TURN_PLACES[largest], axis=1) * _HALF_TURN_SIGNS[largest]
+    return quantize(127.5 * np.sign(turned[:, :1]) * turned[:, 1:] + 127.5)
+
+
 def _choose_fraction_bits(scene: Gaussians, fit: Fit) -> int:
     """The usual 12 where they do; more for fine scenes and fewer for wide ones."""
     reach = max(float(scene.means.max()), -float(scene.means.min()), 1e-30)
@@ -175,6 +199,11 @@ def prepare(scene: Gaussians, fit: Fit) -> Writer:
     color_bound = (0.5 + 0.5 / 255) / _COLOR_SCALE
     fit.count_clipped(scene.sh[:, 0], -color_bound, color_bound, "colour")
     fit.count_clipped(scene.sh[:, 1:], -1, 1, "view-dependent colour")
+    # Unity's importer takes version 2 alone, and reads 15 harmonics whatever the degree.
+    version, degree = (2, 3) if fit.compatible else (3, scene.sh_degree)
+    axes = scene.world.as_axes()
+    fit.drop_notes(keeps_axes=axes is not None)
+    encode_rotations = _encode_short_rotations if version == 2 else _encode_rotations
 
     def positions(rows: slice) -> np.ndarray:
         fixed = np.rint(scene.means[rows] * 2.0**bits).astype("<i4", order="C")
@@ -185,14 +214,17 @@ def prepare(scene: Gaussians, fit: Fit) -> Writer:
         lambda rows: quantize(255 * sigmoid(scene.opacity_logits[rows])),
         lambda rows: quantize(255 * _COLOR_SCALE * scene.sh[rows, 0] + 127.5),
         lambda rows: quantize(16 * (scene.log_scales[rows] - _MIN_LOG_SCALE)),
-        lambda rows: _encode_rotations(scene.quats[rows]),
-        lambda rows: quantize(128 * scene.sh[rows, 1:] + 128),
+        lambda rows: encode_rotations(scene.quats[rows]),
+        lambda rows: quantize(128 * scene[rows].with_degree(degree).sh[:, 1:] + 128),
     ]
-    header = _HEADER.pack(MAGIC, 3, len(scene), scene.sh_degree, bits, _ANTIALIASED * scene.antialiased, 0)
-    return lambda path: _write_gzip(path, header, streams, len(scene))
+    flags = _ANTIALIASED * scene.antialiased | _EXTENDED * bool(axes)
+    header = _HEADER.pack(MAGIC, version, len(scene), degree, bits, flags, 0)
+    return lambda path: _write_gzip(path, header, streams, len(scene), axes_record(axes) if axes else b"")
 
 
-def _write_gzip(path: Path, header: bytes, streams: list[Callable[[slice], np.ndarray]], count: int) -> None:
+def _write_gzip(
+    path: Path, header: bytes, streams: list[Callable[[slice], np.ndarray]], count: int, closing: bytes
+) -> None:
     """One gzip member, deflated by all threads: pieces that end on a byte can be joined."""
 
     def deflate(data: bytes, ending: int = zlib.Z_SYNC_FLUSH) -> tuple[bytes, bytes]:
@@ -206,7 +238,9 @@ def _write_gzip(path: Path, header: bytes, streams: list[Callable[[slice], np.nd
     checksum = size = 0
     with path.open("wb") as file:
         file.write(GZIP_MAGIC + bytes(6) + b"\xff")
-        for data, packed in chain([deflate(header)], *map(pieces, streams), [deflate(b"", zlib.Z_FINISH)]):
+        for data, packed in chain(
+            [deflate(header)], *map(pieces, streams), [deflate(closing, zlib.Z_FINISH)]
+        ):
             checksum, size = zlib.crc32(data, checksum), size + len(data)
             file.write(packed)
         file.write(struct.pack("<II", checksum, size % (1 << 32)))

@@ -1,14 +1,12 @@
 """Moves a scene: positions, shapes and view-dependent colour together."""
 
+from dataclasses import replace
 from math import factorial, pi, sqrt
 
 import numpy as np
 
 from gsst.io.blocks import for_blocks
-from gsst.io.gaussians import Gaussians
-
-FLIP = np.diag([1.0, -1.0, -1.0, 1.0])
-"""Half a turn about x: between right-down-forward and right-up-back axes."""
+from gsst.io.gaussians import NORMALS, Gaussians
 
 
 def rotation_matrices(quats: np.ndarray) -> np.ndarray:
@@ -88,3 +86,10 @@ def transform_in_place(scene: Gaussians, matrix: np.ndarray) -> None:
         block.quats[sound], block.log_scales[sound] = _quaternions(turns), np.log(lengths)
 
     for_blocks(move, len(scene))
+
+
+def flipped(scene: Gaussians) -> Gaussians:
+    """Half a turn about x, between right-down-forward and right-up-back axes. It reuses the arrays."""
+    transform_in_place(scene, np.diag([1.0, -1.0, -1.0, 1.0]))
+    turned = {name: -scene.extras[name] for name in NORMALS[1:] if name in scene.extras}
+    return replace(scene, world=scene.world.flipped(), extras={**scene.extras, **turned})

@@ -1,7 +1,6 @@
 """From one splat format to another, without torch."""
 
 import logging
-from dataclasses import replace
 from pathlib import Path
 
 from gsst.io import formats
@@ -10,12 +9,18 @@ from gsst.run.outputs import check_outputs
 
 
 def convert(
-    source: Path, output: Path, *, flip: bool = False, sh_degree: int | None = None, force: bool = False
+    source: Path,
+    output: Path,
+    *,
+    flip: bool = False,
+    sh_degree: int | None = None,
+    compatible: bool = False,
+    force: bool = False,
 ) -> None:
     formats.check_format(output)
     check_outputs([output], [source, find_splat_file(source)], force=force)
     scene = formats.read(source, flip=flip)
     if sh_degree is not None:
-        scene = replace(scene, sh=scene.sh[:, : (sh_degree + 1) ** 2])
-    formats.write(scene, output)
+        scene = scene.with_degree(min(sh_degree, scene.sh_degree))
+    formats.write(scene, output, compatible=compatible)
     logging.getLogger("gsst").info("Wrote %s Gaussians to %s.", f"{len(scene):,}", output)

@@ -53,12 +53,14 @@ class Destination:
     video: Path | None = None
     view: bool = False
     port: int = 8080
+    compatible: bool = False  # see gsst.save
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "output", Path(self.output))
         object.__setattr__(self, "video", self.video and Path(self.video))
         check_format(self.output)
         check_value("save_every", self.save_every, float | None, 0)
+        check_value("compatible", self.compatible, bool)
         check_value("port", self.port, int, 0, 65535)
         if self.video and self.video.suffix.lower() != ".mp4":
             raise GsstError(f"The video {self.video} must end in .mp4.")
@@ -98,7 +100,7 @@ class Destination:
 
     def check_holds(self, splats: Splats) -> None:
         """Call before long work. Refuses a format or a disk that cannot hold a result like `splats`."""
-        check_fits(splats, self.output)
+        check_fits(splats, self.output, compatible=self.compatible)
         is_plain = split_name(self.output)[1] == ".ply"
         least = sum(tensor.nbytes for tensor in splats.tensors().values()) if is_plain else 4 * len(splats)
         free = shutil.disk_usage(self.output.parent).free
@@ -136,7 +138,9 @@ class Destination:
     def _write_elsewhere(
         self, result: Result, pictures: Mapping[str, Image.Image], extension: str, cause: str
     ) -> GsstError:
-        spare = Destination(self.beside(f"-{digest(result.splats)[:8]}{extension}"))
+        spare = Destination(
+            self.beside(f"-{digest(result.splats)[:8]}{extension}"), compatible=self.compatible
+        )
         spare._write_set(result, pictures)
         return GsstError(f"{cause} The result is in {spare.output} instead.")
 
@@ -145,7 +149,7 @@ class Destination:
         with tempfile.TemporaryDirectory(prefix=".gsst-", dir=self.output.parent) as folder:
             staged = Destination(Path(folder, self.output.name))
             try:
-                save(result.splats, staged.output)
+                save(result.splats, staged.output, compatible=self.compatible)
                 save_cameras(result.cameras, staged.beside(CAMERAS))
                 for ending, picture in pictures.items():
                     save_png(picture, staged.beside(ending))

@@ -69,7 +69,7 @@ def kept_reconstruction(
     final.check([path, posed.capture.source, *posed.capture.photos])
     key = digest([posed.fingerprint, _shaping(settings)])
     output = final.output.with_name(f"{path.resolve().stem}-unstylized-{key[:8]}.ply")
-    kept = replace(final, output=output, video=None, force=True, resume=False)
+    kept = replace(final, output=output, video=None, force=True, resume=False, compatible=False)
     if output.exists() and (read_record(kept.beside(RECORD)) or {}).get("finished"):
         logger.info(f"Using the splat reconstructed earlier, {output}.")
     else:

@@ -23,8 +23,8 @@ def digest(value: Any) -> str:
         if value.numel():
             hashed.update(value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
         return hashed.hexdigest()
-    if is_dataclass(value):
-        value = {entry.name: getattr(value, entry.name) for entry in fields(value)}
+    if is_dataclass(value):  # A field with `compare=False` only travels along, and shapes no result.
+        value = {entry.name: getattr(value, entry.name) for entry in fields(value) if entry.compare}
     if isinstance(value, Mapping):
         value = {str(key): digest(item) for key, item in value.items()}
     elif isinstance(value, list | tuple):

@@ -59,3 +59,9 @@ def test_converting_does_not_wait_for_torch(source, tmp_path):
     script = "import gsst, sys; sys.modules['torch'] = None; from gsst.cli.main import main; main()"
     subprocess.run([sys.executable, "-c", script, "convert", source, tmp_path / "out.sog"], check=True)
     assert len(gsst.load(tmp_path / "out.sog")) == 300
+
+
+def test_compatible_pads_the_harmonics(source, tmp_path):
+    assert convert(source, tmp_path / "out.ply", "--compatible", "--sh-degree", 1) == 0
+    before, after = gsst.load(source), gsst.load(tmp_path / "out.ply")
+    assert after.sh_degree == 3 and after.sh[:, :4].equal(before.sh[:, :4]) and not after.sh[:, 4:].any()

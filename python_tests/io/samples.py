@@ -65,18 +65,20 @@ def write_gltf(path, document, buffer):
     return path
 
 
-def write_spz4(path, splats):
+def write_spz4(path, splats, extensions=b""):
     """Version 3's streams in version 4's container."""
     gsst.save(splats, path)
     raw = gzip.decompress(path.read_bytes())
     ends = 16 + len(splats) * np.cumsum([0, 9, 1, 3, 3, 4, splats.sh[0, 1:].numel()])
     streams = [raw[start:end] for start, end in pairwise(ends) if end > start]
     packed = [zstandard.compress(stream) for stream in streams]
-    header = b"NGSP" + struct.pack("<I7sBI12x", 4, raw[8:15], len(streams), 32)
+    header = b"NGSP" + struct.pack(
+        "<I6sBBI12x", 4, raw[8:14], raw[14] | 2 * bool(extensions), len(streams), 32 + len(extensions)
+    )
     table = b"".join(
         struct.pack("<QQ", len(small), len(big)) for small, big in zip(packed, streams, strict=True)
     )
-    path.write_bytes(header + table + b"".join(packed))
+    path.write_bytes(header + extensions + table + b"".join(packed))
     return path
 
 

@@ -57,10 +57,11 @@ def splats_from_columns(records):
     return Splats(stack("xyz"), group("rot"), group("scale"), stack(["opacity"])[:, 0], sh)
 
 
-def write_ply(path, columns, **options):
-    """Writes named columns with plyfile, a writer independent of ours."""
+def write_ply(path, columns, closing=(), **options):
+    """Writes named columns with plyfile, a writer independent of ours. `closing` are one-byte elements."""
     from plyfile import PlyData, PlyElement
 
     records = np.rec.fromarrays(list(columns.values()), names=list(columns))
-    PlyData([PlyElement.describe(np.asarray(records), "vertex")], **options).write(str(path))
+    others = [PlyElement.describe(np.array([(value,)], [(name, "u1")]), name) for name, value in closing]
+    PlyData([PlyElement.describe(np.asarray(records), "vertex"), *others], **options).write(str(path))
     return path

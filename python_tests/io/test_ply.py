@@ -1,5 +1,6 @@
 import logging
 import struct
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -140,6 +141,10 @@ def test_mip_splattings_filter_is_baked_into_scale_and_opacity(path):
         ("SplatRenderMode: mip", True),
         ("postshot.anti_aliasing=1", True),
         ("postshot.anti_aliasing=0", False),
+        ("antialiased 1", True),
+        ("Antialiased: true", True),
+        ("antialiased 0", False),
+        ("not antialiased 1", False),
         ("Vertical Axis: z", False),
     ],
 )
@@ -160,6 +165,50 @@ def test_activated_values_get_a_warning_on_the_way_in_and_out(path, caplog):
     assert [(r.levelno, "activated" in r.getMessage()) for r in caplog.records] == [
         (logging.WARNING, True)
     ] * 2
+
+
+@pytest.mark.parametrize("prefix", ["scalar_", "scal_", "scalar_scal_"])
+@pytest.mark.parametrize("options", [{}, {"text": True}])
+def test_cloudcompares_prefixed_columns(path, prefix, options):
+    splats = random_splats(20, 2)
+    columns = {
+        name if name in "xyz" else prefix + name: values for name, values in ply_columns(splats).items()
+    }
+    columns |= {name: np.zeros(20, np.uint8) for name in ("red", "green", "blue", "scalar_label")}
+    write_ply(path, columns, **options)
+    for source in (path, path.parent):
+        assert_same(gsst.load(source), splats)
+    assert "scalar_label" in gsst.load(path).extras
+
+
+@pytest.mark.parametrize("plain_scales", [False, True])
+def test_activated_values_are_read_as_such_with_a_warning(path, caplog, plain_scales):
+    splats = random_splats()
+    scales = splats.log_scales.exp() if plain_scales else splats.log_scales
+    write_ply(
+        path, ply_columns(replace(splats, opacity_logits=splats.opacity_logits.sigmoid(), log_scales=scales))
+    )
+    torch.testing.assert_close(gsst.load(path).tensors(), splats.tensors(), rtol=0, atol=1e-4)
+    assert "read as activated" in caplog.text
+
+
+def test_byte_opacities_are_shares_of_255(path):
+    columns = ply_columns(random_splats(3)) | {"opacity": np.uint8([51, 255, 0])}
+    opacities = gsst.load(write_ply(path, columns)).opacity_logits.sigmoid()
+    torch.testing.assert_close(opacities, torch.tensor([0.2, 1, 0]))
+
+
+def test_equal_opacities_in_0_to_1_are_ambiguous_and_get_a_warning(path, caplog):
+    splats = replace(random_splats(), opacity_logits=torch.ones(300))
+    assert_same(gsst.load(write_ply(path, ply_columns(splats))), splats)
+    assert "opacity_linear" in caplog.text
+
+
+def test_logits_in_0_to_1_that_gsst_wrote_come_back_as_logits(path, caplog):
+    splats = replace(random_splats(), opacity_logits=torch.rand(300))
+    gsst.save(splats, path)
+    assert_same(gsst.load(path), splats)
+    assert not caplog.records
 
 
 def test_doubles_that_float32_would_spoil_are_refused(path):
