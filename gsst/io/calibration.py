@@ -8,7 +8,14 @@ import torch
 
 from gsst.io.limits import MAX_IMAGE_SIDE
 from gsst.scene.cameras import Cameras
+from gsst.scene.settings import Vector
 
+PANORAMA = "EQUIRECTANGULAR"
+FOUR_RADIAL = "BROWN4"  # k1, k2, k3, k4, p1, p2, where k4 multiplies r^8 as in no COLMAP model
+
+# Beyond this many times the cameras' spread, float32 is coarser than reconstruction's finest steps.
+_FAR_SPREADS = 256
+_FAR_UNITS = 100
 _ROTATION_TOLERANCE = 0.02  # Matrices printed with two decimals pass.
 
 
@@ -44,7 +51,7 @@ class Sensor:
     @staticmethod
     def panorama(width: int, height: int) -> "Sensor":
         """A 360 degree camera has no focal length. As a pinhole it is the 90 degrees straight ahead."""
-        return Sensor(width, height, width / 2, width / 2, width / 2, height / 2, Lens("EQUIRECTANGULAR"))
+        return Sensor(width, height, width / 2, width / 2, width / 2, height / 2, Lens(PANORAMA))
 
     def scaled_to(self, width: int, height: int) -> "Sensor":
         x, y = width / self.width, height / self.height
@@ -82,6 +89,20 @@ class Calibration:
         """The same views after their world is turned, moved and scaled by a [4, 4] matrix."""
         poses = matrix[:3, :3] @ self.poses
         poses[:, :, 3] += matrix[:3, 3]
+        return replace(self, poses=poses)
+
+    def far_offset(self) -> Vector | None:
+        """Whole units near the cameras, if those are too far out for float32, as georeferenced ones are."""
+        centers = self.poses[:, :, 3]
+        middle = np.median(centers, axis=0)
+        spread = np.median(np.linalg.norm(centers - middle, axis=1))
+        x, y, z = (middle.round() + 0.0).tolist()
+        return (x, y, z) if np.abs(middle).max() > max(_FAR_UNITS, _FAR_SPREADS * spread) else None
+
+    def less(self, offset: Vector | None) -> "Calibration":
+        """The same views in a world whose origin is at `offset`."""
+        poses = self.poses.copy()
+        poses[:, :, 3] -= offset or 0
         return replace(self, poses=poses)
 
     def cameras(self) -> Cameras:

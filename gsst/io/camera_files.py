@@ -3,13 +3,14 @@
 import ast
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from gsst.errors import GsstError
-from gsst.io import cameras_json, colmap, llff, transforms_json
+from gsst.io import cameras_json, colmap, gsplat_world, llff, transforms_json
 from gsst.io.calibration import Calibration
 from gsst.io.files import natural_key, read_json, reading
 from gsst.io.formats import split_name
@@ -40,6 +41,7 @@ class CameraFile:
     calibration: Calibration
     to_original: np.ndarray | None = None  # undoes nerfstudio's `applied_transform`
     points_name: str | None = None  # a point cloud that the file names
+    mask_names: tuple[str | None, ...] = ()
 
     @property
     def is_colmap(self) -> bool:
@@ -59,7 +61,10 @@ def read_camera_file(path: Path) -> CameraFile:
         if isinstance(document, dict) and "frames" in document:
             calibration = transforms_json.read(document, path)
             to_original, points = transforms_json.to_original_frame(document), document.get("ply_file_path")
-            return CameraFile(path, calibration, to_original, None if points is None else str(points))
+            points_name = None if points is None else str(points)
+            return CameraFile(
+                path, calibration, to_original, points_name, transforms_json.mask_names(document)
+            )
     raise GsstError(
         f"{path} is not a camera file. Give a cameras.json, a transforms.json, a poses_bounds.npy, "
         "or a COLMAP folder that has both its cameras and its images file."
@@ -96,6 +101,14 @@ def dataparser_files(folders: list[Path]) -> list[Path]:
     return [file for file in files if file.is_file()]
 
 
+def gsplat_normalises(folders: list[Path]) -> bool | None:
+    """What the settings of a gsplat run in these folders say of its world, if there are any."""
+    for path in (folder / gsplat_world.SETTINGS for folder in folders):
+        with suppress(GsstError), reading(path, "gsplat's settings"):
+            return gsplat_world.normalises(gsplat_world.read_settings(path))
+    return None
+
+
 def camera_files_beside(splat: Path) -> Iterator[Path]:
     folders = folders_around(splat)
     if (own := splat.with_name(f"{split_name(splat)[0]}.cameras.json")).is_file():
@@ -114,6 +127,9 @@ def _dataset_of(run: Path) -> Path | None:
             dataset = None
             if (run / "config.yml").is_file():
                 dataset = transforms_json.dataset_of_run(run / "config.yml")
+            elif (run / gsplat_world.SETTINGS).is_file():
+                named = gsplat_world.read_settings(run / gsplat_world.SETTINGS).get("data_dir")
+                dataset = Path(named) if named else None
             elif (run / "cfg_args").is_file():
                 found = re.search(r"""source_path=('[^']*'|"[^"]*")""", (run / "cfg_args").read_text())
                 dataset = Path(ast.literal_eval(found[1])) if found else None

@@ -1,6 +1,8 @@
 """A capture: photos with their cameras and lenses, and sparse points where there are any."""
 
 import logging
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,8 +16,10 @@ from gsst.io.calibration import Lens, Sensor
 from gsst.io.camera_files import CameraFile, camera_files_in, read_camera_file
 from gsst.io.files import companion, natural_key, reading
 from gsst.io.images import photo_size
-from gsst.io.photos import list_photos, match_by_name, match_by_order, photo_at
+from gsst.io.masks import check_mask_shape, find_masks
+from gsst.io.photos import list_photos, match_by_name, match_by_order, photo_at, same_shape
 from gsst.scene.cameras import Cameras
+from gsst.scene.settings import Vector
 
 __all__ = ["Capture", "Lens", "has_poses", "load_capture"]
 
@@ -30,11 +34,14 @@ class Capture:
     """The views that have a photo, in order of name."""
 
     cameras: Cameras  # at the size at which each photo is stored, and named after it
-    photos: tuple[Path, ...]  # to be read with `upright=False`: poses describe the pixels as stored
+    photos: tuple[Path, ...]
     lenses: tuple[Lens, ...]
     points: Tensor | None  # [P, 3]
     colors: Tensor | None  # [P, 3] in 0..1
     source: Path
+    masks: tuple[Path | None, ...] = ()  # one for each view, or none
+    upright: bool = False  # Poses describe the pixels as stored, unless their sizes show otherwise.
+    offset: Vector | None = None  # taken from georeferenced poses and points
 
 
 def _camera_files(path: Path) -> list[Path]:
@@ -48,7 +55,7 @@ def has_poses(folder: Path | str) -> bool:
     return Path(folder).is_dir() and bool(_camera_files(Path(folder)))
 
 
-def load_capture(folder: Path | str, *, photos: Path | str | None = None) -> Capture:
+def load_capture(folder: Path | str, *, photos: Path | str | None = None, with_masks: bool = True) -> Capture:
     """Reads a capture's folder, or one camera file in it. Only the photos' headers are read."""
     files = _camera_files(Path(folder))
     if not files:
@@ -62,18 +69,30 @@ def load_capture(folder: Path | str, *, photos: Path | str | None = None) -> Cap
         )
     views = sorted(matches, key=lambda view: natural_key(matches[view]))
     paths = tuple(matches[view] for view in views)
-    calibration = file.calibration.select(views)
-    sensors = [_fitted(sensor, path) for sensor, path in zip(calibration.sensors, paths, strict=True)]
+    offset = file.calibration.far_offset()
+    calibration = file.calibration.select(views).less(offset)
+    sensors, upright = _fit_to_photos(calibration.sensors, paths)
+    masks = _masks(file, views, paths, None if photos is None else Path(photos)) if with_masks else ()
+    for mask, sensor in zip(masks, sensors, strict=False):
+        if mask:
+            check_mask_shape(mask, photo_size(mask, upright=True), (sensor.width, sensor.height))
     names = [path.name for path in paths] if file.path.suffix == ".npy" else calibration.names
     cameras = replace(calibration, names=names, sensors=sensors).cameras()
     lenses = tuple(sensor.lens for sensor in sensors)
-    return Capture(cameras, paths, lenses, *_points(file), file.path.parent if file.is_colmap else file.path)
+    source = file.path.parent if file.is_colmap else file.path
+    return Capture(cameras, paths, lenses, *_points(file, offset), source, masks, upright, offset)
 
 
-def _photo_folders(file: CameraFile) -> list[Path]:
+def _roots(file: CameraFile) -> list[Path]:
+    """The camera file's folder, and those above it up to the capture's."""
     roots = [file.path.absolute().parent]
     while file.is_colmap and (roots[-1].name in _MODEL_FOLDERS or roots[-1].parent.name == "sparse"):
         roots.append(roots[-1].parent)
+    return roots
+
+
+def _photo_folders(file: CameraFile) -> list[Path]:
+    roots = _roots(file)
     # Inria's script keeps the first model in `distorted`. Its photos are `input`; `images` are undistorted.
     names = ["input"] if any(root.name == "distorted" for root in roots) else _PHOTO_FOLDERS
     return [folder for root in roots for name in names if (folder := root / name).is_dir()] + roots
@@ -105,15 +124,39 @@ def _match_photos(file: CameraFile, given: Path | None) -> dict[int, Path]:
     return best
 
 
-def _fitted(sensor: Sensor, photo: Path) -> Sensor:
+def _fit_to_photos(sensors: Sequence[Sensor], photos: Sequence[Path]) -> tuple[list[Sensor], bool]:
+    """The cameras at their photos' sizes, and whether the photos must be turned upright for that."""
+
+    def fit(upright: bool) -> tuple[list[Sensor], bool]:
+        return [
+            _fitted(sensor, photo, upright) for sensor, photo in zip(sensors, photos, strict=True)
+        ], upright
+
+    try:
+        return fit(upright=False)
+    except GsstError:
+        with suppress(GsstError):  # Most converters turn a HEIC photo upright before COLMAP sees it.
+            return fit(upright=True)
+        raise
+
+
+def _masks(
+    file: CameraFile, views: Sequence[int], photos: Sequence[Path], given: Path | None
+) -> tuple[Path | None, ...]:
+    names = [file.mask_names[view] for view in views] if file.mask_names else []
+    roots = _roots(file)
+    if given:
+        roots += [given.parent if given.name in _PHOTO_FOLDERS else given]
+    return find_masks(photos, roots, [file.path.parent / name if name else None for name in names])
+
+
+def _fitted(sensor: Sensor, photo: Path, upright: bool) -> Sensor:
     """The camera at the photo's size, which must be its own size scaled and rounded."""
-    width, height = photo_size(photo, upright=False)
-
-    def fits(across: int, down: int) -> bool:
-        return abs(across * sensor.height - down * sensor.width) <= sensor.width + sensor.height
-
-    if not fits(width, height):
-        cause = "turned" if fits(height, width) else "cropped or stretched"
+    width, height = photo_size(photo, upright=upright)
+    if not same_shape((width, height), (sensor.width, sensor.height)):
+        cause = (
+            "turned" if same_shape((height, width), (sensor.width, sensor.height)) else "cropped or stretched"
+        )
         raise GsstError(
             f"{photo} is {width} x {height} pixels but its camera is {sensor.width} x {sensor.height}, so it "
             f"was {cause} after the poses were found. Use the original photos, or find the poses again."
@@ -121,7 +164,7 @@ def _fitted(sensor: Sensor, photo: Path) -> Sensor:
     return sensor.scaled_to(width, height)
 
 
-def _points(file: CameraFile) -> tuple[Tensor | None, Tensor | None]:
+def _points(file: CameraFile, offset: Vector | None) -> tuple[Tensor | None, Tensor | None]:
     found: tuple[np.ndarray, np.ndarray | None] | None = None
     if file.is_colmap:
         found = colmap.read_points(file.path.parent, file.path.suffix)
@@ -132,7 +175,9 @@ def _points(file: CameraFile) -> tuple[Tensor | None, Tensor | None]:
             found = ply.read_points(cloud) if cloud.is_file() else None
     if found is None:
         return None, None
-    points, colors = found[0], np.full_like(found[0], 0.5) if found[1] is None else found[1]
+    with np.errstate(all="ignore"):  # Damaged points overflow, and are dropped below.
+        points = (found[0] - (offset or 0)).astype(np.float32)
+    colors = np.full_like(points, 0.5) if found[1] is None else found[1]
     finite = np.isfinite(points).all(axis=1) & np.isfinite(colors).all(axis=1)
     if not finite.any():
         return None, None

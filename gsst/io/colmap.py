@@ -70,15 +70,15 @@ def read(folder: Path, suffix: str, keypoints: dict[str, np.ndarray] | None = No
 
 
 def read_points(folder: Path, suffix: str) -> tuple[np.ndarray, np.ndarray] | None:
-    """[P, 3] positions and [P, 3] colours in 0..1, if the model has a file of points."""
-    points = _point_table(folder, suffix, np.float32)
-    return None if points is None else (points[:, 1:4], points[:, 4:] / 255)
+    """[P, 3] float64 positions and [P, 3] colours in 0..1, if the model has a file of points."""
+    points = _point_table(folder, suffix)
+    return None if points is None else (points[:, 1:4], points[:, 4:].astype(np.float32) / 255)
 
 
 def read_sightings(folder: Path, suffix: str) -> tuple[Calibration, list[np.ndarray]]:
     """The views, and for each [n, 5]: where it saw a point, as shares of its size, and the point."""
     keypoints: dict[str, np.ndarray] = {}
-    calibration, points = read(folder, suffix, keypoints), _point_table(folder, suffix, np.float64)
+    calibration, points = read(folder, suffix, keypoints), _point_table(folder, suffix)
     if points is None or not len(points):
         return calibration, [np.empty((0, 5))] * len(calibration)
     points, sightings = points[points[:, 0].argsort()], []
@@ -91,14 +91,14 @@ def read_sightings(folder: Path, suffix: str) -> tuple[Calibration, list[np.ndar
     return calibration, sightings
 
 
-def _point_table(folder: Path, suffix: str, dtype: type) -> np.ndarray | None:
+def _point_table(folder: Path, suffix: str) -> np.ndarray | None:
     """[P, 7]: id, position and colour."""
     path = folder / f"points3D{suffix}"
     if not path.is_file() or not path.stat().st_size:
         return None
     with reading(path, "COLMAP points"):
         rows = _binary_points(path) if suffix == ".bin" else (_text_point(line) for line in _lines(path))
-        return np.fromiter(rows, np.dtype((dtype, 7)))
+        return np.fromiter(rows, np.dtype((np.float64, 7)))
 
 
 def _sensor(model: str, width: int, height: int, parameters: tuple[float, ...], path: Path) -> Sensor:

@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -33,6 +34,7 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _SIDEWAYS = (5, 6, 7, 8)
+_UNDONE_BY = {6: 8, 8: 6}  # Every other turn undoes itself.
 
 
 def load_image(source: Picture, long_side: int | None = None) -> Tensor:
@@ -54,15 +56,23 @@ def load_image(source: Picture, long_side: int | None = None) -> Tensor:
 def load_photo(path: Path | str, *, upright: bool, size: Size | None = None) -> Tensor:
     """[H, W, 3] bytes, or [H, W, 4] with alpha. Posed photos need `upright=False`: poses ignore EXIF."""
     with _opened(path) as image:
-        orientation = _orientation(image) if upright else 1
+        orientation = _orientation(image) if upright else _back_to_stored(image)
         stored = image.size if size is None else _swapped(size, orientation)
         image.draft(None, (2 * stored[0], 2 * stored[1]))
         return _tensor(_turned(_to_srgb(_resized(_eight_bit(image), stored), None), orientation))
 
 
+def read_exif(path: Path | str) -> tuple[dict[int, Any], int]:
+    """A photo's EXIF tags, those of its exposure too, and the orientation that shows it upright."""
+    with _opened(path) as image:
+        exif = image.getexif()
+        orientation = image.info.get("original_orientation") or _orientation(image)
+        return {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}, orientation
+
+
 def photo_size(path: Path | str, *, upright: bool) -> Size:
     with _opened(path) as image:
-        return _swapped(image.size, _orientation(image) if upright else 1)
+        return _swapped(image.size, _orientation(image) if upright else _back_to_stored(image))
 
 
 def load_mask(path: Path | str, size: Size | None = None) -> Tensor:
@@ -72,6 +82,19 @@ def load_mask(path: Path | str, size: Size | None = None) -> Tensor:
     values = pixels[..., 3] if has_cutout else pixels[..., :3].amax(dim=2)
     # Segmentation tools save 0 and 1.
     return _resampled(values / (1.0 if values.max() == 1 else 255.0), size).clamp(0, 1)
+
+
+def load_photo_mask(path: Path | str, photo: Path | str | None = None) -> np.ndarray:
+    """[H, W] bytes: 255 for the pixels to use, and 0 for those to ignore.
+
+    With `photo`, it is turned as that is to stand upright, unless its shape shows that it already does.
+    """
+    mask = Image.fromarray((load_mask(path) > 0.5).byte().mul_(255).numpy())
+    if photo is not None:
+        orientation, (width, height) = read_exif(photo)[1], photo_size(photo, upright=True)
+        if orientation not in _SIDEWAYS or (mask.width > mask.height) != (width > height):
+            mask = _turned(mask, orientation)
+    return np.array(mask)
 
 
 def load_depth(path: Path | str, size: Size | None = None) -> Tensor:
@@ -112,21 +135,35 @@ def _opened(source: Path | str | Image.Image) -> Iterator[Image.Image]:
         yield source
         return
     path = Path(source)
-    with reading(path, "a picture"):
-        try:
-            with open_image(path, path, _FORMATS) as image:
-                yield image
-        except UnidentifiedImageError:
-            kind = (
-                "a HEIC photo, which gsst cannot read" if path.suffix.lower() == ".heic" else "not a picture"
-            )
-            raise GsstError(f"{path} is {kind}. Save it as JPEG, PNG, WebP, AVIF or TIFF.") from None
+    with reading(path, "a picture"), ExitStack() as stack:
+        for formats in _format_groups():
+            with suppress(UnidentifiedImageError):
+                image = stack.enter_context(open_image(path, path, formats))
+                break
+        else:
+            raise GsstError(f"{path} is not a picture. Save it as JPEG, PNG, WebP, AVIF, HEIC or TIFF.")
+        yield image
+
+
+def _format_groups() -> Iterator[tuple[str, ...]]:
+    """pillow-heif and its codecs are loaded only for a file that Pillow does not know."""
+    yield _FORMATS
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+    yield ("HEIF",)
 
 
 def _orientation(image: Image.Image) -> int:
     if image.format == "TIFF":  # Pillow turns these itself.
         return 1
     return image.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def _back_to_stored(image: Image.Image) -> int:
+    """A HEIC photo is decoded upright. This turn gives the sensor's pixels, as a JPEG holds them."""
+    applied = image.info.get("original_orientation") or 1
+    return _UNDONE_BY.get(applied, applied)
 
 
 def _swapped(size: Size, orientation: int) -> Size:

@@ -9,8 +9,10 @@ from pathlib import Path
 from gsst.errors import GsstError
 from gsst.io.files import natural_key, reading
 
-# HEIC cannot be read, but listing it gets its owner a message instead of "no photos".
-_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".tif", ".tiff", ".bmp", ".ppm", ".pgm", ".heic")
+_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".webp", ".avif", ".tif", ".tiff", ".bmp", ".ppm", ".pgm"),
+    *(".heic", ".heif", ".hif"),
+)
 
 
 def _is_photo(name: str) -> bool:
@@ -89,3 +91,8 @@ def match_by_order(names: Sequence[str], photos: Sequence[Path], folder: Path) -
         "The photos in %s are not named as their cameras are; pairing them in sorted order.", folder
     )
     return matches
+
+
+def same_shape(size: tuple[int, int], other: tuple[int, int]) -> bool:
+    """Whether `size` is `other`, scaled and rounded."""
+    return abs(size[0] * other[1] - size[1] * other[0]) <= other[0] + other[1]

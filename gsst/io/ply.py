@@ -137,11 +137,12 @@ def _check_float32_is_enough(scene: Gaussians, path: Path) -> None:
 
 
 def read_points(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
-    """[P, 3] positions of a point cloud, and its [P, 3] colours in 0..1 if it has any."""
+    """[P, 3] float64 positions of a point cloud, and its [P, 3] colours in 0..1 if it has any."""
     table = PlyTable(path)
     table.check_size()
     records = table.read("vertex")
-    return columns(records, _POSITION), _colors(records) if "red" in table.elements["vertex"].types else None
+    colors = _colors(records) if "red" in table.elements["vertex"].types else None
+    return columns(records, _POSITION, np.float64), colors
 
 
 def prepare(scene: Gaussians, fit: Fit) -> Writer:

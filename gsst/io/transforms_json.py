@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gsst.io.calibration import Calibration, Lens, Sensor
+from gsst.io.calibration import FOUR_RADIAL, PANORAMA, Calibration, Lens, Sensor
 from gsst.io.files import read_json, reading, whole_number
 from gsst.io.images import photo_size
 from gsst.io.limits import check_camera_count
@@ -27,10 +27,7 @@ def read(document: Any, path: Path) -> Calibration:
     """Every listed frame, whether or not its photo exists."""
     frames = document["frames"]
     check_camera_count(len(frames), path)
-    names = [
-        str(PurePosixPath(frame.get("file_path", f"{index:05d}").replace("\\", "/")))
-        for index, frame in enumerate(frames)
-    ]
+    names = [_portable(frame.get("file_path", f"{index:05d}")) for index, frame in enumerate(frames)]
 
     @cache
     def size_of_photos() -> tuple[int, int]:
@@ -49,12 +46,22 @@ def read(document: Any, path: Path) -> Calibration:
     return Calibration(names, poses * (1, -1, -1, 1), sensors)  # OpenGL's y is up and its z is back.
 
 
+def mask_names(document: Any) -> tuple[str | None, ...]:
+    """Each frame's mask, as a path from the file's folder."""
+    names = (frame.get("mask_path") for frame in document["frames"])
+    return tuple(_portable(name) if name else None for name in names)
+
+
+def _portable(name: str) -> str:
+    return str(PurePosixPath(name.replace("\\", "/")))
+
+
 def _sensor(keys: dict[str, Any], size_of_photos: Callable[[], tuple[int, int]]) -> Sensor:
     if "w" in keys and "h" in keys:
         width, height = whole_number(keys["w"], "w"), whole_number(keys["h"], "h")
     else:
         width, height = size_of_photos()
-    if keys.get("camera_model") == "EQUIRECTANGULAR":
+    if keys.get("camera_model") == PANORAMA:
         return Sensor.panorama(width, height)
 
     def focal(axis: str, extent: int) -> float | None:
@@ -78,8 +85,8 @@ def _lens(keys: dict[str, Any]) -> Lens:
         return Lens("OPENCV_FISHEYE", (k1, k2, k3, k4))
     if model not in ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL"):
         return Lens(f"nerfstudio's {model}")
-    if k4:  # Here it multiplies r^8, which no COLMAP model does.
-        return Lens("nerfstudio's OPENCV with k4", (k1, k2, k3, k4, p1, p2))
+    if k4:
+        return Lens(FOUR_RADIAL, (k1, k2, k3, k4, p1, p2))
     if k3:
         return Lens("FULL_OPENCV", (k1, k2, p1, p2, k3, 0, 0, 0))
     return Lens("OPENCV", (k1, k2, p1, p2)) if any((k1, k2, p1, p2)) else Lens()

@@ -6,15 +6,18 @@ from pathlib import Path
 
 from gsst.errors import GsstError
 from gsst.io.capture import Capture, has_poses, load_capture
+from gsst.io.masks import find_masks
 from gsst.io.photos import list_photos
 from gsst.io.splats import find_splat_file
 from gsst.io.video import is_video
 from gsst.profiling import profiled
-from gsst.reconstruct.poses import SMALLEST_SIDE, find_poses
+from gsst.reconstruct.poses import SMALLEST_SIDE, find_poses, name_of
 from gsst.reconstruct.settings import FEWEST_PHOTOS, ReconstructSettings
 from gsst.run.digest import digest
 
 logger = logging.getLogger("gsst")
+
+_MOST_NAMED = 10
 
 
 def is_capture(path: Path) -> bool:
@@ -33,8 +36,8 @@ def check_outside(capture: Path, *outputs: Path | None) -> None:
 @dataclass(frozen=True, eq=False)
 class Posed:
     capture: Capture
-    offered: int | None  # how many pictures COLMAP was given, where it found the poses
-    fingerprint: str  # of the photos' bytes, the cameras and the points
+    unregistered: list[str]  # the pictures for which COLMAP, if it was asked, found no pose
+    fingerprint: str  # of the photos' and masks' bytes, the cameras and the points
 
 
 @profiled("open capture")
@@ -47,40 +50,54 @@ def open_capture(
     """
     if not path.exists():
         raise GsstError(f"The capture {path} does not exist.")
-    offered = None
+    unregistered: list[str] = []
     if cameras is None and (has_poses(path) or path.suffix == ".json"):
-        capture = load_capture(path)
+        capture = load_capture(path, with_masks=settings.masks)
     elif cameras is None or cameras == "none":
-        capture = load_capture(folder := _with_poses(path, settings, keep_in))
-        offered = len(list_photos(folder / "images"))
+        capture, unregistered = _with_poses(path, settings, keep_in)
     elif path.is_dir():
-        capture = load_capture(cameras, photos=_photo_folder(path))
+        capture = load_capture(cameras, photos=_photo_folder(path), with_masks=settings.masks)
     else:
         raise GsstError(f"--cameras gives poses to a folder of photos, which {path} is not. Leave it out.")
     _check_enough(len(capture.photos), path)
     contents = [capture.photos, capture.cameras, capture.lenses, capture.points, capture.colors]
-    return Posed(capture, offered, digest(contents))
+    if capture.masks:
+        logger.info(f"Ignoring what is black in the masks of {sum(map(bool, capture.masks))} photos.")
+    if capture.offset:
+        offset = ", ".join(f"{part:.0f}" for part in capture.offset)
+        logger.info(f"The poses lie far from the origin, so the splat's origin is at their ({offset}).")
+    # Each joins only where there is one, so that other captures match their checkpoints of any release.
+    return Posed(capture, unregistered, digest([*contents, *filter(None, [capture.masks, capture.offset])]))
 
 
 def _photo_folder(path: Path) -> Path:
     return path / "images" if (path / "images").is_dir() else path
 
 
-def _with_poses(path: Path, settings: ReconstructSettings, keep_in: Path) -> Path:
+def _with_poses(path: Path, settings: ReconstructSettings, keep_in: Path) -> tuple[Capture, list[str]]:
+    """The capture that COLMAP makes of the pictures, and the names of those that it leaves out."""
     source: Path | list[Path] = path
+    masks: tuple[Path | None, ...] = ()
     if path.is_dir():
         source = list_photos(_photo_folder(path), nested=_photo_folder(path) != path)
         _check_enough(len(source), path)
+        masks = find_masks(source, [path]) if settings.masks else ()
     elif not is_video(path):
         raise GsstError(f"{path} is not a capture. Give a folder of photos, a COLMAP folder, or a video.")
     long_side = max(SMALLEST_SIDE, settings.resolution)
-    key = digest([source, long_side, None if path.is_dir() else settings.frames])
+    key = digest([source, long_side, None if path.is_dir() else settings.frames, *masks])
     folder = keep_in / f"{path.resolve().stem}-poses-{key[:8]}"
     if folder.exists():
         logger.info(f"Using the poses found earlier, in {folder}.")
     else:
-        find_poses(source, folder, settings.frames, long_side)
-    return folder
+        find_poses(source, folder, settings.frames, long_side, masks)
+    capture = load_capture(folder)
+    posed = {photo.name for photo in capture.photos}
+    names = [name_of(each, source) for each in list_photos(folder / "images") if each.name not in posed]
+    if names:
+        more = f", and {len(names) - _MOST_NAMED} more that the record lists" * (len(names) > _MOST_NAMED)
+        logger.warning(f"These did not register, and are left out: {', '.join(names[:_MOST_NAMED])}{more}.")
+    return capture, names
 
 
 def _check_enough(count: int, path: Path) -> None:

@@ -13,6 +13,7 @@ from gsst.errors import GsstError
 from gsst.pipeline.captures import Posed, check_outside, open_capture
 from gsst.pipeline.destination import CHECKPOINT, PICTURE, RECORD, Destination
 from gsst.pipeline.result import Result
+from gsst.reconstruct.panoramas import split_panoramas
 from gsst.reconstruct.photos import Photos
 from gsst.reconstruct.scores import comparison_sheet, score
 from gsst.reconstruct.settings import FEWEST_PHOTOS, ReconstructSettings
@@ -23,6 +24,7 @@ from gsst.run.digest import digest
 from gsst.run.driver import drive
 from gsst.run.memory import check_host_memory, on_out_of_memory
 from gsst.run.record import Recorder, read_record
+from gsst.scene.world import World
 from gsst.settings import names_of, pick, refuse_unknown
 
 logger = logging.getLogger("gsst")
@@ -52,7 +54,7 @@ def reconstruct_capture(
     check_outside(path, destination.output, destination.video)
     destination.check([path])
     posed = open_capture(path, cameras, chosen, destination.output.parent)
-    destination.check([path, posed.capture.source, *posed.capture.photos])
+    destination.check([path, posed.capture.source, *posed.capture.photos, *posed.capture.masks])
     return _fit(path, posed, chosen, destination, recorder)
 
 
@@ -66,7 +68,7 @@ def kept_reconstruction(
     """The capture's splat, beside the final output. Its name holds its inputs' digest: it is made once."""
     recorder = Recorder(device)
     posed = open_capture(path, cameras, settings, final.output.parent)
-    final.check([path, posed.capture.source, *posed.capture.photos])
+    final.check([path, posed.capture.source, *posed.capture.photos, *posed.capture.masks])
     key = digest([posed.fingerprint, _shaping(settings)])
     output = final.output.with_name(f"{path.resolve().stem}-unstylized-{key[:8]}.ply")
     kept = replace(final, output=output, video=None, force=True, resume=False, compatible=False)
@@ -79,19 +81,23 @@ def kept_reconstruction(
 
 
 def _shaping(settings: ReconstructSettings) -> dict[str, Any]:
-    """The settings that change the result, given the photos."""
+    """The settings that change the result, given the photos and their masks."""
     return {
-        name: value for name, value in asdict(settings).items() if name not in ("cache_megabytes", "frames")
+        name: value
+        for name, value in asdict(settings).items()
+        if name not in ("cache_megabytes", "frames", "masks")
     }
 
 
-def _split_views(count: int, holdout: int) -> tuple[list[int], list[int]]:
-    trained = [view for view in range(count) if not holdout or view % holdout]
-    if len(trained) < FEWEST_PHOTOS:
+def _split_views(origins: list[int], holdout: int) -> tuple[list[int], list[int]]:
+    """`origins` has the photo of each view. A panorama's faces are all trained on, or all held out."""
+    held = set(range(0, max(origins) + 1, holdout)) if holdout else set()
+    if (left := len(set(origins) - held)) < FEWEST_PHOTOS:
         raise GsstError(
-            f"--holdout {holdout} leaves {len(trained)} of {count} photos to train on. Leave it out."
+            f"--holdout {holdout} leaves {left} of {left + len(held)} photos to train on. Leave it out."
         )
-    return trained, list(range(0, count, holdout)) if holdout else []
+    trained = [view for view, photo in enumerate(origins) if photo not in held]
+    return trained, [view for view, photo in enumerate(origins) if photo in held]
 
 
 def _fit(
@@ -103,8 +109,8 @@ def _fit(
     *,
     linger: bool = True,
 ) -> Result:
-    capture = posed.capture
-    trained, held_out = _split_views(len(capture.photos), settings.holdout)
+    capture, origins = split_panoramas(posed.capture)
+    trained, held_out = _split_views(origins, settings.holdout)
     photos = Photos(capture, settings.resolution, settings.cache_megabytes << 20)
     cameras = photos.cameras[trained]
     budget = gaussian_budget(settings, cameras.sizes)
@@ -118,7 +124,7 @@ def _fit(
         )
     with on_out_of_memory(remedy):
         start = starting_splats(capture, photos, trained, budget // 3).to(recorder.device)
-        job = Reconstructor(photos, trained, start, settings)
+        job = Reconstructor(photos, trained, start, settings, origins)
         if destination:
             destination.check_holds(start)
         inputs = {"capture": posed.fingerprint}
@@ -126,7 +132,7 @@ def _fit(
         watching = destination.watching(job, start, cameras, linger=linger) if destination else nullcontext()
 
         with watching as watch, drive(job, "Reconstructing", checkpoint, watch, job.cost) as outcome:
-            splats = job.splats
+            splats, count = replace(job.splats, world=World(offset=capture.offset)), len(posed.capture.photos)
             scores = score(splats, photos, held_out, job.near) if held_out else None
             if scores:
                 logger.info(f"Held-out photos: PSNR {scores['psnr']:.2f} dB, SSIM {scores['ssim']:.3f}.")
@@ -134,9 +140,12 @@ def _fit(
                 "reconstruct",
                 **outcome.facts(),
                 capture=str(path),
-                photos={"given": posed.offered or len(capture.photos), "posed": len(capture.photos)},
+                photos={"given": count + len(posed.unregistered), "posed": count},
+                unregistered=posed.unregistered,
+                masks=sum(map(bool, posed.capture.masks)),
+                offset=capture.offset and list(capture.offset),
                 gaussians=len(splats),
-                holdout=scores,
+                holdout=scores or None,
                 settings=asdict(settings),
                 reconstruct=job.facts(),
             )

@@ -52,7 +52,7 @@ def resolve_views(
 
 def _read(splats: Splats, path: Path, scene: Path | None) -> Views:
     problem = "It holds no cameras."
-    for reading in camera_sets(path, scene=scene):
+    for reading in camera_sets(path, scene, splats):
         try:
             return Views(check_cameras(splats, reading.cameras), reading.source)
         except GsstError as error:
@@ -61,7 +61,7 @@ def _read(splats: Splats, path: Path, scene: Path | None) -> Views:
 
 
 def _found(splats: Splats, scene: Path) -> Views | None:
-    for found in find_cameras(scene):
+    for found in find_cameras(scene, splats):
         try:
             views = Views(check_cameras(splats, found.cameras, strict=True), found.source)
         except GsstError:

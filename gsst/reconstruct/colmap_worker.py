@@ -1,4 +1,4 @@
-"""Runs pycolmap on a folder's `images`, and writes its largest model to `sparse/0`.
+"""Runs pycolmap on a folder's `images`, and writes its largest model to `sparse/0`, or turns that model.
 
 This is a program of its own: pycolmap and torch can crash each other in one process, and a subprocess can be
 stopped at once. It reads a JSON job on stdin, and prints a line as each stage begins.
@@ -18,6 +18,7 @@ def find_poses(folder: str, groups: list[dict[str, Any]], in_order: bool, thread
     """Each of `groups` is one camera: the `names` of its photos, and its `prior` parameters or ""."""
     pycolmap = import_module("pycolmap")  # its type stubs leave out that options may be dictionaries
     images, count = Path(folder, "images"), sum(len(group["names"]) for group in groups)
+    masks = {"mask_path": Path(folder, "masks")} if Path(folder, "masks").is_dir() else {}
     pycolmap.set_random_seed(0)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         database = Path(scratch, "database.db")
@@ -28,7 +29,7 @@ def find_poses(folder: str, groups: list[dict[str, Any]], in_order: bool, thread
                 images,
                 group["names"],
                 pycolmap.CameraMode.SINGLE,
-                reader_options={"camera_model": "SIMPLE_RADIAL", "camera_params": group["prior"]},
+                reader_options={"camera_model": "SIMPLE_RADIAL", "camera_params": group["prior"], **masks},
                 extraction_options={"num_threads": threads, "sift": {"max_num_features": 4096}},
             )
         print("Matching them.", flush=True)
@@ -45,5 +46,13 @@ def find_poses(folder: str, groups: list[dict[str, Any]], in_order: bool, thread
         max(models.values(), key=lambda model: model.num_reg_images()).write(target)
 
 
+def turn_model(folder: str, rotation: list[list[float]]) -> None:
+    pycolmap = import_module("pycolmap")
+    model = pycolmap.Reconstruction(Path(folder, "sparse", "0"))
+    model.transform(pycolmap.Sim3d([[*row, 0.0] for row in rotation]))
+    model.write(Path(folder, "sparse", "0"))
+
+
 if __name__ == "__main__":
-    find_poses(**json.load(sys.stdin))
+    job = json.load(sys.stdin)
+    {"find_poses": find_poses, "turn_model": turn_model}[job.pop("task")](**job)

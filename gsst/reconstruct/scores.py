@@ -12,7 +12,7 @@ from gsst.ops.ssim import ssim
 from gsst.pictures.depth import color_depth, depth_limits
 from gsst.pictures.sheets import contact_sheet
 from gsst.profiling import profiled
-from gsst.reconstruct.photos import Photos
+from gsst.reconstruct.photos import Photos, without_masked
 from gsst.scene.render import render
 from gsst.scene.splats import Splats
 from gsst.scene.visibility import spread_indices
@@ -24,14 +24,21 @@ def _on_black(photo: Tensor, device: torch.device) -> Tensor:
 
 @profiled("score")
 def score(splats: Splats, photos: Photos, views: Sequence[int], near: float) -> dict[str, Any]:
-    """PSNR in dB and SSIM of each view, on black, and their means."""
+    """PSNR in dB and SSIM of each view, on black and without its masked pixels, and their means."""
     scores: list[dict[str, Any]] = []
     for view in views:
-        camera, photo = photos.cameras[view], _on_black(photos[view], splats.device)
+        camera, shot = photos.cameras[view], photos.shot(view)
+        used = 1.0 if shot.mask is None else float(shot.mask.float().mean())
+        if not used:
+            continue
         image = render(splats, camera, near=near).color[0].clamp(0, 1)
-        psnr = -10 * (image - photo).square().mean().clamp(min=1e-10).log10()
+        image, photo = without_masked(image, _on_black(shot.pixels, splats.device), shot.mask)
+        psnr = -10 * ((image - photo).square().mean() / used).clamp(min=1e-10).log10()
+        similarity = 1 - (1 - float(ssim(image, photo))) / used
         name = camera.names[0] if camera.names else str(view)
-        scores.append({"name": name, "psnr": float(psnr), "ssim": float(ssim(image, photo))})
+        scores.append({"name": name, "psnr": float(psnr), "ssim": similarity})
+    if not scores:
+        return {}
     return {key: mean(each[key] for each in scores) for key in ("psnr", "ssim")} | {"views": scores}
 
 

@@ -27,6 +27,7 @@ class ReconstructSettings:
     holdout: int = setting(
         0, "Keep every Nth photo out, and report PSNR and SSIM on those. 0 keeps none out."
     )
+    masks: bool = setting(True, "Ignore what is black in the capture's masks, if it has any.")
     frames: int = setting(60, "The most frames to take from a video.", FEWEST_PHOTOS, 10_000)
     cache_megabytes: int = setting(1024, "Memory for decoded photos. The rest are read again when needed.")
     seed: int = setting(0, "Seed of the order of the photos.", 0, 2**63 - 1)

@@ -1,6 +1,7 @@
 """A reconstruction, one step at a time."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,7 +14,7 @@ from gsst.ops.adam import Adam, Group
 from gsst.ops.ssim import l1_ssim
 from gsst.profiling import profiled
 from gsst.reconstruct.growth import choose_rows, split_apart
-from gsst.reconstruct.photos import READ_AHEAD, Photos, as_target
+from gsst.reconstruct.photos import READ_AHEAD, Photos, as_target, without_masked
 from gsst.reconstruct.schedule import Schedule
 from gsst.reconstruct.settings import ReconstructSettings
 from gsst.reconstruct.start import camera_distances
@@ -41,16 +42,28 @@ def gaussian_budget(settings: ReconstructSettings, sizes: Sequence[tuple[int, in
 
 
 class Reconstructor:
-    """Fits Gaussians to `photos[view]` for each of `views`, from `start` and on its device."""
+    """Fits Gaussians to `photos[view]` for each of `views`, from `start` and on its device.
+
+    A step fits one photo. `origins` has the photo of each view in `photos`, where a panorama has several.
+    """
 
     def __init__(
-        self, photos: Photos, views: Sequence[int], start: Splats, settings: ReconstructSettings
+        self,
+        photos: Photos,
+        views: Sequence[int],
+        start: Splats,
+        settings: ReconstructSettings,
+        origins: Sequence[int] = (),
     ) -> None:
-        self.total_steps, self.steps_done = step_count(settings, len(views)), 0
+        by_photo = defaultdict(list)
+        for index, view in enumerate(views):
+            by_photo[origins[view] if origins else index].append(index)
+        self._batches = list(by_photo.values())  # of indices into `views`
+        self.total_steps, self.steps_done = step_count(settings, len(self._batches)), 0
         self._photos, self._views, self._cameras = photos, views, photos.cameras[views]
-        self._schedule = Schedule(self.total_steps, len(views), settings.seed)
+        self._schedule = Schedule(self.total_steps, len(self._batches), settings.seed)
         self._first, self._most = len(start), gaussian_budget(settings, self._cameras.sizes)
-        self._device, self._degree = start.device, settings.sh_degree
+        self._start, self._device, self._degree = start, start.device, settings.sh_degree
         self.near = _NEAR * float(camera_distances(start.means, self._cameras).median())
         self._levels: dict[float, Cameras] = {}
         self._long_side = max(map(max, self._cameras.sizes))
@@ -99,22 +112,36 @@ class Reconstructor:
     @profiled("step")
     def step(self) -> None:
         step, schedule = self.steps_done, self._schedule
-        self._photos.read_ahead(
-            self._views[schedule.view(step + ahead)] for ahead in range(1, READ_AHEAD + 1)
-        )
-        index = schedule.view(step)
+        coming = (self._batches[schedule.view(step + ahead)] for ahead in range(1, READ_AHEAD + 1))
+        self._photos.read_ahead(self._views[index] for batch in coming for index in batch)
+        first, *others = (self._add_gradients(index) for index in self._batches[schedule.view(step)])
+        for name, rate in schedule.rates(step).items():
+            self._adam.groups[name].rate = rate
+        self._adam.step()
+        self._parameters()["log_scales"].detach().clamp_(max=self._widest)
+        self._loss = torch.stack([first, *others]).mean() if others else first
+        self.steps_done = step + 1
+        if schedule.grows_after(self.steps_done):
+            self._grow()
+        if self.steps_done % _CHECK_EVERY == 0:
+            self._check_finite()
+
+    def _add_gradients(self, index: int) -> Tensor:
+        """Of the loss in one view, which it returns."""
+        step, schedule = self.steps_done, self._schedule
         share = schedule.size_share(step, self._long_side)
         camera = self._cameras_at(share)[index]
         if share not in self._pairs:
             self._pairs[share] = pair_counts(len(self._views), self._device)
         background = self._backgrounds[step % _BACKGROUNDS]
         with profiled("photo"):
-            target = as_target(self._photos[self._views[index]], camera.sizes[0], background)
+            shot = self._photos.shot(self._views[index])
+            target = as_target(shot.pixels, camera.sizes[0], background)
 
         tensors, degree = self._parameters(), min(schedule.sh_degree(step), self._degree)
         rest, growing = tensors.pop("sh_rest"), schedule.is_growing(step)
         image = render(
-            Splats(**tensors, antialiased=False),
+            self._start.with_tensors(tensors),
             camera,
             background=background,
             near=self.near,
@@ -123,23 +150,14 @@ class Reconstructor:
             screen_offsets=self._offsets if growing else None,
             pair_count=self._pairs[share][index],
         ).color.squeeze(0)
-        loss = l1_ssim(image, target)
+        loss = l1_ssim(*without_masked(image, target, shot.mask))
         with profiled("backward"):
             loss.backward()
-        for name, rate in schedule.rates(step).items():
-            self._adam.groups[name].rate = rate
-        self._adam.step()
-        tensors["log_scales"].detach().clamp_(max=self._widest)
-        self._loss, self.steps_done = loss.detach(), step + 1
-
         if self._offsets.grad is not None:
             pull, self._offsets.grad = torch.hypot(*self._offsets.grad[0].T), None
             self._pull.add_(pull, alpha=max(camera.sizes[0]))
             self._seen.add_(pull.sign_())
-        if schedule.grows_after(self.steps_done):
-            self._grow()
-        if self.steps_done % _CHECK_EVERY == 0:
-            self._check_finite()
+        return loss.detach()
 
     @torch.no_grad()
     @profiled("densify")
@@ -152,7 +170,7 @@ class Reconstructor:
         tensors["opacity_logits"] = (opacities[rows] - _FADE).logit(1e-3)
         first = len(rows) - halves
         twins = {name: tensor[first:] for name, tensor in tensors.items() if name != "sh_rest"}
-        for name, tensor in split_apart(Splats(**twins, antialiased=False)).tensors().items():
+        for name, tensor in split_apart(self._start.with_tensors(twins)).tensors().items():
             tensors[name][first:] = tensor
         rows[first:] = -1
         self._adam.reindex({name: tensor.requires_grad_() for name, tensor in tensors.items()}, rows)
@@ -165,7 +183,7 @@ class Reconstructor:
         tensors = {name: tensor.detach() for name, tensor in self._parameters().items()}
         tensors["sh"] = torch.cat([tensors["sh"], tensors.pop("sh_rest")], 1)
         visible = tensors["opacity_logits"].sigmoid() >= 1 / 255
-        return Splats(**tensors, antialiased=False)[visible]
+        return self._start.with_tensors(tensors)[visible]
 
     @profiled("check")
     def _check_finite(self) -> None:

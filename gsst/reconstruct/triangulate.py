@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from gsst.io.capture import Capture
-from gsst.reconstruct.photos import Photos
+from gsst.reconstruct.photos import Photos, Shot
 from gsst.scene.cameras import Cameras
 from gsst.scene.visibility import spread_indices
 
@@ -28,7 +28,7 @@ def triangulate(capture: Capture, views: Sequence[int]) -> tuple[Tensor, Tensor]
 
     @lru_cache(maxsize=2 * _MOST_PAIRS)
     def features(index: int) -> tuple[Tensor, Tensor, Tensor]:
-        return _features(photos[views[index]])
+        return _features(photos.shot(views[index]))
 
     points, colors = [torch.empty(0, 3)], [torch.empty(0, 3)]
     for first, second in _pairs(cameras):
@@ -50,17 +50,20 @@ def _pairs(cameras: Cameras) -> list[tuple[int, int]]:
     spread = centers.var(0).sum().sqrt()
     pairs = set()
     for view in spread_indices(len(cameras), _MOST_PAIRS):
-        apart = (centers - centers[view]).norm(dim=1) / spread + (forwards - forwards[view]).norm(dim=1)
+        baselines = (centers - centers[view]).norm(dim=1) / spread
+        apart = baselines + (forwards - forwards[view]).norm(dim=1)
+        apart[(baselines < 1e-3) & (apart > 1)] = torch.inf  # the other faces of a panorama
         other = int(apart.argsort()[min(2 + len(cameras) // 40, len(cameras) - 1)])
         pairs.add((min(view, other), max(view, other)))
     return sorted(pairs)
 
 
-def _features(photo: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _features(shot: Shot) -> tuple[Tensor, Tensor, Tensor]:
     """Positions [F, 2] in the photo's pixels, unit descriptors [F, 128], and colours [F, 3]."""
+    photo, mask = shot.pixels, None if shot.mask is None else shot.mask.byte().numpy()
     height, width = photo.shape[:2]
     sift = cv2.SIFT.create(_FEATURES, contrastThreshold=0.02, enable_precise_upscale=True)
-    keypoints, histograms = sift.detectAndCompute(cv2.cvtColor(photo.numpy(), cv2.COLOR_RGB2GRAY), None)
+    keypoints, histograms = sift.detectAndCompute(cv2.cvtColor(photo.numpy(), cv2.COLOR_RGB2GRAY), mask)
     if not keypoints:
         return torch.empty(0, 2), torch.empty(0, 128), torch.empty(0, 3)
     positions = np.array([keypoint.pt for keypoint in keypoints]) + 0.5

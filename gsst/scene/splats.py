@@ -56,8 +56,16 @@ class Splats:
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Splats":
         """`change` must keep the rows as they are. Choose rows by indexing, which `extras` follow."""
-        changed = {name: change(tensor) for name, tensor in self.tensors().items()}
-        return Splats(**changed, antialiased=self.antialiased, world=self.world, extras=self.extras)
+        return self.with_tensors({name: change(tensor) for name, tensor in self.tensors().items()})
+
+    def with_tensors(self, tensors: Mapping[str, Tensor]) -> "Splats":
+        """The named tensors replaced, and all else as it is."""
+        return Splats(
+            **self.tensors() | dict(tensors),
+            antialiased=self.antialiased,
+            world=self.world,
+            extras=self.extras,
+        )
 
     def to(self, device: torch.device | str) -> "Splats":
         return self.map(lambda tensor: tensor.to(device))

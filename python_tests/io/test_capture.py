@@ -99,6 +99,7 @@ def test_a_thousand_views_need_only_the_photos_headers(tmp_path):
         ({}, Lens()),
         ({"k1": 0.1, "p2": 0.2}, Lens("OPENCV", (0.1, 0, 0, 0.2))),
         ({"k1": 0.1, "k3": 0.2}, Lens("FULL_OPENCV", (0.1, 0, 0, 0, 0.2, 0, 0, 0))),
+        ({"camera_model": "SIMPLE_RADIAL", "k1": 0.1, "k4": 0.2}, Lens("BROWN4", (0.1, 0, 0, 0.2, 0, 0))),
         ({"camera_model": "OPENCV_FISHEYE", "k4": 0.1}, Lens("OPENCV_FISHEYE", (0, 0, 0, 0.1))),
     ],
 )
@@ -142,3 +143,35 @@ def test_real_captures(shared, scene, views, points, model):
 def test_a_distorted_model_takes_the_distorted_photos(tmp_path):
     make_capture(tmp_path / "distorted", ["a.jpg"], ["../images/a.jpg", "../input/a.jpg"])
     assert load_capture(tmp_path / "distorted/sparse/0").photos == (tmp_path / "input/a.jpg",)
+
+
+@pytest.mark.parametrize(
+    "masks",
+    [
+        ["masks/left/1.jpg.png", "masks/right/1.jpg.png"],
+        ["masks/left/1.png", "masks/right/1.png"],
+        ["masks_2/left/1.jpg", None],
+    ],
+)
+def test_masks_match_by_whole_name_or_by_stem(tmp_path, caplog, masks):
+    names = ["left/1.jpg", "right/1.jpg"]
+    make_capture(tmp_path, names, [*(f"images/{name}" for name in names), *filter(None, masks)])
+    assert load_capture(tmp_path).masks == tuple(mask and tmp_path / mask for mask in masks)
+    assert ("1 of 2 photos have no mask" in caplog.text) == (None in masks)
+    assert load_capture(tmp_path, with_masks=False).masks == ()
+
+
+def test_a_frames_mask_must_exist_and_have_its_photos_shape(tmp_path):
+    frames = [{"file_path": name, "transform_matrix": np.eye(4).tolist()} for name in ("b.png", "a.png")]
+    frames[0]["mask_path"] = "cut\\any.png"
+    (tmp_path / "transforms.json").write_text(json.dumps({"w": 64, "h": 48, "fl_x": 50, "frames": frames}))
+    for frame in frames:
+        Image.new("RGB", (64, 48)).save(tmp_path / frame["file_path"])
+    with pytest.raises(GsstError, match=r"any\.png does not exist"):
+        load_capture(tmp_path)
+    (tmp_path / "cut").mkdir()
+    Image.new("L", (48, 64)).save(tmp_path / "cut/any.png")
+    with pytest.raises(GsstError, match="48 x 64 pixels and its photo is 64 x 48"):
+        load_capture(tmp_path)
+    Image.new("L", (32, 24)).save(tmp_path / "cut/any.png")
+    assert load_capture(tmp_path).masks == (None, tmp_path / "cut/any.png")

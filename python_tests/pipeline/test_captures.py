@@ -1,8 +1,11 @@
+import gzip
 import json
 import signal
 from functools import partial
 from importlib.util import find_spec
 
+import numpy as np
+import pillow_heif
 import pytest
 import torch
 from PIL import ExifTags, Image
@@ -11,7 +14,11 @@ import gsst
 from gsst.io.images import save_png
 from gsst.io.video import sharp_frames
 from gsst.pictures.video import write_video
+from gsst.pipeline.captures import open_capture
+from gsst.reconstruct.settings import ReconstructSettings
 from gsst.reconstruct.trainer import Reconstructor
+from gsst.run.digest import digest
+from gsst.scene.paths import look_at
 from gsst.viewer.frames import write_tour
 from gsst.viewer.settings import RenderSettings
 from python_tests.pipeline.running import before_step, files_in, status_of, stylize
@@ -59,6 +66,20 @@ def test_a_scene_that_is_not_finite_reaches_no_file(here, shots, monkeypatch, ca
     before_step(monkeypatch, Reconstructor, 35, lambda job: job.state_dict()["sh"].data.fill_(torch.nan))
     assert reconstruct() == 1
     assert "finite" in capsys.readouterr().err and files_in(here / "out") == {}
+
+
+def test_a_plain_capture_keeps_the_fingerprint_that_its_checkpoints_hold(shots):
+    posed = open_capture(shots, None, ReconstructSettings(), shots.parent)
+    cameras = {name: getattr(posed.capture.cameras, name) for name in ("viewmats", "Ks", "sizes", "names")}
+    lenses = [{"model": "PINHOLE", "distortion": []}] * 9
+    table = torch.tensor(np.loadtxt(shots / "sparse/0/points3D.txt")).float()
+    photos = sorted(shots.glob("images/*"))
+    assert posed.fingerprint == digest([photos, cameras, lenses, table[:, 1:4], table[:, 4:7] / 255])
+
+
+def test_compatible_reaches_the_output(here, shots):
+    assert reconstruct("--compatible", "--sh-degree=1", "--steps=2", output="out/a.spz") == 0
+    assert gzip.decompress((here / "out/a.spz").read_bytes())[4:13:8] == bytes([2, 3])  # version, degree
 
 
 def test_poses_may_lie_elsewhere(here, shots):
@@ -131,7 +152,9 @@ class TestWithoutPoses:
         save_png(torch.zeros(240, 320, 3), here / "shots/lens cap.png")
         files = files_in(here / "shots")
         assert reconstruct("--resolution=64") == 0
-        assert "6 of 7 photos registered" in capsys.readouterr().err
+        messages = capsys.readouterr().err
+        assert "6 of 7 photos registered" in messages and "left out: shots/lens cap.png." in messages
+        assert json.loads((here / "out/a.json").read_text())["unregistered"] == ["shots/lens cap.png"]
         assert files_in(here / "shots") == files
 
         cameras = gsst.load_cameras("out/a.cameras.json")
@@ -140,6 +163,21 @@ class TestWithoutPoses:
         torch.testing.assert_close(found / found.mean(), expected / expected.mean(), atol=0.08, rtol=0)
         assert reconstruct("--resolution=32", output="out/b.ply") == 0
         assert "poses found earlier" in capsys.readouterr().err
+
+    def test_masked_heic_photos_that_look_down_give_a_level_result(self, here):
+        pillow_heif.register_heif_opener()
+        angles = torch.linspace(-0.4, 0.4, 6)
+        eyes = torch.stack([3.3 * angles.sin(), torch.full((6,), -2.3), -3.3 * angles.cos()], 1)
+        truth = look_at(eyes, torch.zeros(3), torch.tensor([0.0, -1, 0]), 320, (320, 240))
+        write_photos(here / "tipped", speckled_wall(), truth)
+        for photo in list((here / "tipped").iterdir()):
+            Image.open(photo).save(photo.with_suffix(".HEIC"), quality=90)
+            photo.unlink()
+        save_png(torch.zeros(24, 32), here / "tipped/masks/05.png")
+        assert reconstruct("--resolution=64", "--steps=2", capture="tipped") == 0
+        assert json.loads((here / "out/a.json").read_text())["unregistered"] == ["tipped/05.HEIC"]
+        ups = gsst.load_cameras("out/a.cameras.json").viewmats[:, :3, 1]  # in each camera's own axes
+        torch.testing.assert_close(ups, truth.viewmats[:5, :3, 1], atol=0.05, rtol=0)
 
     def test_a_video_becomes_a_stylized_splat_and_a_video(self, command, here, monkeypatch):
         pytest.importorskip("imageio_ffmpeg")

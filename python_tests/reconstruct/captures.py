@@ -11,6 +11,7 @@ from gsst.scene.render import render
 from gsst.scene.rotations import matrices_to_quats
 from python_tests.gast.scenes import wall
 from python_tests.io.samples import write_colmap
+from python_tests.io.scenes import rotations
 
 
 def speckled_wall(half_width=3.0, side=40):
@@ -38,14 +39,19 @@ def write_photos(folder, scene, cameras, alpha=False):
         save_png(torch.dstack([color, cover]) if alpha else color, folder / f"{view:02}.png")
 
 
-def write_capture(folder, scene=None, cameras=None, *, points=True, alpha=False, scale=1.0, lens=None):
+def write_capture(
+    folder, scene=None, cameras=None, *, points=True, alpha=False, scale=1.0, lens=None, offset=(0, 0, 0)
+):
     """A COLMAP capture. `lens` is a model's name and coefficients, which the photos do not really have."""
     scene, cameras = speckled_wall() if scene is None else scene, arc() if cameras is None else cameras
     write_photos(folder / "images", scene, cameras, alpha)
     model, coefficients = lens or ("PINHOLE", [])
     (fx, _, cx), (_, fy, cy), _ = cameras.Ks[0].tolist()
-    poses = torch.cat([matrices_to_quats(cameras.viewmats[:, :3, :3]), scale * cameras.viewmats[:, :3, 3]], 1)
-    cloud = torch.cat([scale * scene.means, (255 * scene.base_colors.clamp(0, 1)).round()], 1)[::7].tolist()
+    quats, offset = matrices_to_quats(cameras.viewmats[:, :3, :3]), torch.tensor(offset).double()
+    poses = torch.cat([quats, scale * cameras.viewmats[:, :3, 3] - rotations(quats) @ offset], 1)
+    cloud = torch.cat([scale * scene.means + offset, (255 * scene.base_colors.clamp(0, 1)).round()], 1)[
+        ::7
+    ].tolist()
     write_colmap(
         folder / "sparse/0",
         [(1, None, model, *cameras.sizes[0], [fx, fy, cx, cy, *coefficients])],

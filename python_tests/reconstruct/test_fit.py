@@ -4,12 +4,14 @@ import torch
 import gsst
 from gsst.io.capture import load_capture
 from gsst.io.images import save_png
+from gsst.pipeline.viewpoints import resolve_views
 from gsst.reconstruct.growth import choose_rows, split_apart
 from gsst.reconstruct.photos import Photos
 from gsst.reconstruct.scores import score
 from gsst.reconstruct.triangulate import triangulate
 from gsst.scene.render import render
 from gsst.scene.rotations import quats_to_matrices
+from gsst.scene.settings import ViewpointSettings
 from python_tests.reconstruct.captures import arc, speckled_wall, write_capture
 
 
@@ -39,6 +41,58 @@ def test_units_do_not_matter(tmp_path, plain, scale):
     assert psnr(fit(write_capture(tmp_path, scale=scale), gaussians=1500)) == pytest.approx(
         psnr(plain), abs=1
     )
+
+
+def test_georeferenced_poses_fit_as_well_and_their_offset_is_kept(tmp_path, plain):
+    utm = (500000.25, 4700000.5, 300)
+    capture = write_capture(tmp_path / "capture", offset=utm)
+    result = fit(capture, output=tmp_path / "a.ply", gaussians=1500)
+    assert psnr(result) == pytest.approx(psnr(plain), abs=0.3)
+    offset = result.record["offset"]
+    assert plain.record["offset"] is None and gsst.load(tmp_path / "a.ply").world.offset == tuple(offset)
+    expected = plain.cameras.centers.double() + torch.tensor(utm, dtype=torch.float64)
+    found = result.cameras.centers.double() + torch.tensor(offset, dtype=torch.float64)
+    torch.testing.assert_close(found, expected, rtol=0, atol=1e-4)
+
+    # The capture's own poses show the result, even from a format that has no place for the offset.
+    gsst.save(result.splats, tmp_path / "b.spz")
+    for scene in ("a.ply", "b.spz"):
+        views = resolve_views(gsst.load(tmp_path / scene), capture, tmp_path / scene, ViewpointSettings())
+        torch.testing.assert_close(views.cameras.centers[1], result.cameras.centers[0])
+    views = resolve_views(result.splats, None, tmp_path / "a.ply", ViewpointSettings())
+    torch.testing.assert_close(views.cameras.centers, result.cameras.centers)
+
+
+def test_georeferenced_photos_from_one_spot_are_still_refused(tmp_path):
+    with pytest.raises(gsst.GsstError, match="one spot"):
+        fit(write_capture(tmp_path, cameras=arc()[[4] * 6], offset=(500000, 4700000, 300)))
+
+
+def test_what_masks_hide_stays_out_of_the_splat_and_its_scores(tmp_path):
+    scene, post = speckled_wall(), speckled_wall(0.3, 12)
+    post.means[:, 2] = -1.5
+    post.sh[:] = torch.tensor([1.8, -1.8, 1.8])
+    write_capture(tmp_path, gsst.Splats.concatenate([scene, post]))  # Its points include the post's.
+    for view in range(9):
+        save_png((render(post, arc()[view]).alpha[0] < 0.01).float(), tmp_path / f"masks/{view:02}.png.png")
+
+    def magenta(result):
+        return (
+            (render(result.splats, arc()[4]).color[0] - torch.tensor([1, 0, 1])).abs().amax(2).lt(0.1).sum()
+        )
+
+    masked, unmasked = (fit(tmp_path, steps=150, masks=masks) for masks in (True, False))
+    assert magenta(masked) < 5 and magenta(unmasked) > 100
+    assert masked.record["holdout"]["views"][1]["psnr"] > 24 and masked.record["masks"] == 9
+
+
+def test_masked_pixels_count_for_nothing_in_a_score(tmp_path):
+    write_capture(tmp_path)
+    left = (torch.arange(64) < 20).expand(48, 64)
+    save_png(torch.where(left, 0.2, 1.0), tmp_path / "images/00.png")
+    save_png(left.float(), tmp_path / "masks/00.png")
+    photos = Photos(load_capture(tmp_path), 64, 0)
+    assert score(speckled_wall()[:0], photos, [0], 0.1)["psnr"] == pytest.approx(13.979, abs=1e-3)
 
 
 def test_no_points_and_an_off_centre_principal_point(tmp_path):

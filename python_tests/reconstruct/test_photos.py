@@ -23,8 +23,10 @@ def distort(lens, x, y):
             angle * (1 + sum(k * angle ** (2 * n + 2) for n, k in enumerate(terms[:4]))) / math.sqrt(square)
         )
         return factor * x, factor * y
-    k1, k2, p1, p2, k3, k4, k5, k6 = terms[:8]
-    factor = (1 + k1 * square + k2 * square**2 + k3 * square**3) / (
+    k1, k2, p1, p2, k3, k4, k5, k6, eighth = *terms[:8], 0
+    if lens.model == "BROWN4":
+        k1, k2, k3, eighth, p1, p2, k4 = *terms[:6], 0
+    factor = (1 + k1 * square + k2 * square**2 + k3 * square**3 + eighth * square**4) / (
         1 + k4 * square + k5 * square**2 + k6 * square**3
     )
     return factor * x + 2 * p1 * x * y + p2 * (square + 2 * x * x), factor * y + 2 * p2 * x * y + p1 * (
@@ -50,6 +52,7 @@ def photos_through(lens, image, path, long_side=100):
         Lens("RADIAL", (-0.2, 0.05)),
         Lens("OPENCV", (0.11, -0.22, 0.01, -0.02)),
         Lens("FULL_OPENCV", (0.3, 0.1, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3)),
+        Lens("BROWN4", (-0.1, 0.1, -0.3, 0.6, 0.01, -0.02)),
         Lens("SIMPLE_FISHEYE"),
         Lens("OPENCV_FISHEYE", (0.1, -0.05, 0.02, 0.01)),
     ],
