@@ -55,4 +55,7 @@ def turn_model(folder: str, rotation: list[list[float]]) -> None:
 
 if __name__ == "__main__":
     job = json.load(sys.stdin)
-    {"find_poses": find_poses, "turn_model": turn_model}[job.pop("task")](**job)
+    if job.pop("task") == "find_poses":
+        find_poses(**job)
+    else:
+        turn_model(**job)
