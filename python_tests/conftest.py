@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from gsst.networks import dino, hub, inception, vgg_weights
 from gsst.ops.gpu import gpu_obstacle
 from python_tests import emulator
 
@@ -54,13 +55,22 @@ def device(backend):
     return torch.device("cuda" if backend == "cuda" else "cpu")
 
 
-@pytest.fixture(scope="session")
-def real_weights():
-    """Skips where the pretrained VGG-16 and Inception are neither cached nor to be downloaded."""
-    from gsst.networks import hub, inception, vgg_weights
-
+def skip_without(*models):
+    """Skips where a pretrained model is neither cached nor to be downloaded."""
     try:
-        for model in (vgg_weights.DEFAULT_MODEL, inception.DEFAULT_MODEL):
+        for model in models:
             hub.locate(model)
     except hub.WeightsUnavailable as error:
         pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def real_weights():
+    """The pretrained VGG-16 and Inception."""
+    skip_without(vgg_weights.DEFAULT_MODEL, inception.DEFAULT_MODEL)
+
+
+@pytest.fixture(scope="session")
+def scoring_weights(real_weights):
+    """Those and DINOv2: all that `gsst evaluate` needs."""
+    skip_without(dino.DEFAULT_MODEL)

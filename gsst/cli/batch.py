@@ -7,7 +7,7 @@ from rich.console import Console
 from typer import Option
 
 from gsst.cli.flags import flags_of, optional, with_flags
-from gsst.cli.options import SEQUENCE_NETWORKS, Device
+from gsst.cli.options import DINO, SEQUENCE_NETWORKS, Device
 from gsst.cli.stylize import FLAG_GROUPS
 from gsst.errors import GsstError
 from gsst.gast.settings import PRESETS
@@ -17,12 +17,15 @@ Scenes = Annotated[list[Path], Option(help="A scene, as for gsst-stylize. Repeat
 Styles = Annotated[list[Path], Option(help="A picture, or a folder of them. Repeatable.")]
 
 _FOR_ONE_RUN = ("resume", "video", "view", "port", "style_weight")
-_SHOWN = ("scene", "style", "status", "sifid", "patch_distance", "short_rmse", "long_rmse", "artscore")
+# As many scores as fit in 80 columns.
+_SHOWN = ("subject", "sifid", "patch_distance", "close_subject", "close_sifid", "shape_distance")
+_SHOWN_OF_SEQUENCES = ("sifid", "short_rmse", "long_rmse", "artscore")
 
 
 @with_flags(
     flags_of(EvaluationSettings, "Scores", prefix="score_"),
     {"inception": optional(str, "Other Inception v3 weights.", "Scores", "NAME|PATH")},
+    DINO,
     SEQUENCE_NETWORKS,
     *({name: flag for name, flag in group.items() if name not in _FOR_ONE_RUN} for group in FLAG_GROUPS),
 )
@@ -48,7 +51,8 @@ def batch(
     settings |= {"method": method, "preset": preset, "format": format, "force": force, "device": device}
     result = stylize_batch(scene, style, output, protocol=protocol, **settings)
     if is_leader():
-        Console().print(terminal_table([*result.rows, {"status": "mean", **result.means}], _SHOWN))
+        shown = ("scene", "style", "status", *(_SHOWN if result.protocol == "gsst" else _SHOWN_OF_SEQUENCES))
+        Console().print(terminal_table([*result.rows, {"status": "mean", **result.means}], shown))
         if result.failed:
             raise GsstError(
                 f"{len(result.failed)} of {len(result.rows)} pairs failed, and the table says why. "

@@ -6,17 +6,29 @@ from typing import Annotated, Any, Literal
 from rich.console import Console
 from typer import Argument, Option
 
-from gsst.cli.flags import flags_of, with_flags
-from gsst.cli.options import SEQUENCE_NETWORKS, Device, Force
+from gsst.cli.flags import flags_of, optional, with_flags
+from gsst.cli.options import DINO, SEQUENCE_NETWORKS, Device, Force
 from gsst.cli.profile import PROFILE
 from gsst.errors import GsstError
 from gsst.metrics.settings import EvaluationSettings
 from gsst.scene.settings import ViewpointSettings
 from gsst.settings import names_of
 
+_SUBJECT_AND_SHAPE = DINO | {
+    "style_depth": optional(
+        str,
+        "The depth that shape is scored against. Give the one that was painted with.",
+        "Scores",
+        "auto|model|relief|PATH",
+        show_default="auto",
+    ),
+    "depth_model": optional(str, "Another Depth Anything V2 model.", "Scores", "NAME|PATH"),
+}
+
 
 @with_flags(
     flags_of(EvaluationSettings, "Protocol"),
+    _SUBJECT_AND_SHAPE,
     SEQUENCE_NETWORKS,
     flags_of(ViewpointSettings, "Without cameras"),
     PROFILE,
@@ -45,12 +57,13 @@ def evaluate(
     force: Force = False,
     **settings: Any,
 ) -> None:
-    """Score a stylized splat from new views: style, consistency, content and geometry."""
-    others = ["scene", "frames", *names_of(ViewpointSettings)] if protocol == "stylos" else SEQUENCE_NETWORKS
-    for name in others:
+    """Score a stylized splat from new views: subject, style, close-ups, shape and consistency."""
+    gsst_only = ["scene", "frames", *_SUBJECT_AND_SHAPE, *names_of(ViewpointSettings)]
+    for name in gsst_only if protocol == "stylos" else SEQUENCE_NETWORKS:
         if {"scene": scene, **settings}.get(name) is not None:
             raise GsstError(
-                f"--{name} does nothing with --protocol {protocol}. Leave it out, or use the other."
+                f"--{name.replace('_', '-')} does nothing with --protocol {protocol}. "
+                "Leave it out, or use the other."
             )
     if protocol == "gsst" and not (scene and style):
         raise GsstError(
@@ -64,7 +77,9 @@ def evaluate(
     settings |= {"output": output, "force": force, "device": device, "vgg": vgg, "inception": inception}
     if scene and style:
         result = pipeline.evaluate(stylized, scene, style, cameras, **settings)
-        table = score_table({"Original": result.original_scores, "Stylized": result.scores})
+        caption = f"Protocol {result.record['protocol']}. Style depth: {result.record['style_depth']}."
+        table = score_table({"Original": result.original_scores, "Stylized": result.scores}, caption)
     else:
-        table = score_table({"Stylized": evaluate_sequence(stylized, cameras, style, **settings).scores})
+        sequence = evaluate_sequence(stylized, cameras, style, **settings)
+        table = score_table({"Stylized": sequence.scores}, f"Protocol {sequence.record['protocol']}.")
     Console().print(table)

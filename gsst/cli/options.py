@@ -17,6 +17,8 @@ ViewCameras = Annotated[
     ),
 ]
 
+DINO = {"dino": optional(str, "Another DINOv2 model, for the subject scores.", "Scores", "NAME|PATH")}
+
 SEQUENCE_NETWORKS = {
     "raft": optional(
         Path, "torchvision's RAFT weights. Without them the flow is OpenCV's DIS.", "Stylos's protocol"

@@ -12,7 +12,7 @@ from gsst.cli.options import Force
 def weights(
     folder: Annotated[Path, Argument(help="The folder to fill.")],
     metrics: Annotated[
-        bool, Option("--metrics", help="Add what `gsst evaluate` needs (52 MB more).")
+        bool, Option("--metrics", help="Add what `gsst evaluate` needs (140 MB more).")
     ] = False,
     depth: Annotated[bool, Option("--depth", help="Add the model for the style's depth.")] = False,
     force: Force = False,

@@ -5,7 +5,17 @@ from torch import Tensor
 from torch.nn import functional
 
 CONTENT_LAYER = "relu4_2"
+SUBJECT_COVER = 0.5
+"""A patch counts if this much of it is covered. Patches are large, and a limb or a stem fills none."""
+
 _LAYOUT_CELLS = 32  # on the long side
+_PIXELS_PER_PATCH = 21
+_FEWEST_PATCHES, _MOST_PATCHES = 8, 37  # DINOv2 was trained at up to 37
+
+
+def subject_patches(resolution: int) -> int:
+    """How many patches DINOv2 gets along a view that is `resolution` pixels long."""
+    return min(max(round(resolution / _PIXELS_PER_PATCH), _FEWEST_PATCHES), _MOST_PATCHES)
 
 
 def content_kept(original: Tensor, stylized: Tensor, cells: Tensor) -> float:

@@ -1,7 +1,7 @@
 """Scores stylized versions of one scene against one style."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import fmean
 
@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from gsst.errors import GsstError
+from gsst.metrics.close_ups import close_up
 from gsst.metrics.consistency import warp, with_surface_depth
-from gsst.metrics.content import CONTENT_LAYER, content_kept, layout_kept
+from gsst.metrics.content import CONTENT_LAYER, SUBJECT_COVER, content_kept, layout_kept, subject_patches
 from gsst.metrics.geometry import center_shift, check_same_frame, shape_change
 from gsst.metrics.pixels import contrast, root_mean_square, speckle
 from gsst.metrics.scores import Scores
@@ -24,11 +25,13 @@ from gsst.metrics.style import (
     patch_distance,
     with_height,
 )
+from gsst.metrics.surface import STYLE_DEPTH_HEIGHTS, lit_style, lit_view
+from gsst.networks.dino import Dino
 from gsst.networks.inception import InceptionStem
 from gsst.networks.lpips import lpips_if_available
 from gsst.networks.vgg import Vgg16
 from gsst.networks.vgg_weights import STYLE_LAYERS
-from gsst.ops.match import prepare_keys
+from gsst.ops.match import PreparedKeys, prepare_keys
 from gsst.profiling import profiled
 from gsst.run.keeping import kept
 from gsst.scene.cameras import Cameras
@@ -44,6 +47,7 @@ class Evaluator:
     """Make it once for a scene and a style, then `score` any number of results, on the scene's device.
 
     `cameras` are those that were trained on: the scored views lie between them. `style` is [H, W, 3] in 0..1.
+    `style_depth` is [H, W] in 0..1, bright where near; without it, shape is not scored.
     """
 
     @torch.no_grad()
@@ -55,8 +59,10 @@ class Evaluator:
         style: Tensor,
         settings: EvaluationSettings | None = None,
         *,
+        style_depth: Tensor | None = None,
         vgg: str | Path | None = None,
         inception: str | Path | None = None,
+        dino: str | Path | None = None,
     ) -> None:
         self.original, self.settings = original, settings or EvaluationSettings()
         self.style = style = style.to(original.device)
@@ -64,7 +70,13 @@ class Evaluator:
         _check_sizes(cameras.sizes[0], style)
         self.depths = depth_range(original, cameras)
         self.stations = choose_stations(original, cameras, self.settings.frames, self.depths.median)
+        self.close_ups = {
+            station: close_up(self.shot(original, station.camera), turn)
+            for turn, station in enumerate(self.stations)
+        }
 
+        self._dino = kept(Dino, original.device, dino)
+        self._original_tokens: dict[Cameras, Tensor] = {}
         self._inception = kept(InceptionStem, original.device, inception)
         self._vgg = kept(Vgg16, original.device, vgg, (*STYLE_LAYERS, CONTENT_LAYER))
         self._lpips = kept(lpips_if_available, original.device, vgg) if self.settings.lpips else None
@@ -74,7 +86,19 @@ class Evaluator:
             self._inception(with_height(style, height, _SHORTEST_SIDE)).flatten(0, 1)
         )
         small_style = with_height(style, round(PATCH_STYLE_HEIGHT * height), self._vgg.smallest_side)
-        self._style_keys = prepare_keys([maps.flatten(0, 1) for maps in self._vgg(small_style)[:-1]])
+        self._style_keys = self._keys([small_style])
+
+        self.style_surfaces: list[Tensor] = []
+        if style_depth is not None:
+            self.style_surfaces = [
+                lit_style(style_depth.to(style.device), round(size * height / 2), self._vgg.smallest_side)
+                for size in STYLE_DEPTH_HEIGHTS
+            ]
+        self._surface_keys = self._keys(self.style_surfaces) if self.style_surfaces else None
+
+    def _keys(self, pictures: Sequence[Tensor]) -> PreparedKeys:
+        layers = zip(*(self._vgg(picture)[:-1] for picture in pictures), strict=True)
+        return prepare_keys([torch.cat([maps.flatten(0, 1) for maps in layer]) for layer in layers])
 
     def shot(self, splats: Splats, camera: Cameras) -> Shot:
         return Shot.of(splats, camera, self.depths.near)
@@ -107,32 +131,67 @@ class Evaluator:
         return Scores(**{name: fmean(found) for name, found in values.items()})
 
     def _score_station(self, stylized: Splats, station: Station) -> dict[str, float]:
-        before = self.shot(self.original, station.camera)
+        before, after = self._shots(stylized, station.camera)
         if before.covered.sum() < _FEWEST_PIXELS:
             return {}
-        after = before if stylized is self.original else self.shot(stylized, station.camera)
-        scores = shape_change(before, after)
-        if after.covered.sum() < _FEWEST_PIXELS:
-            return scores
-        return scores | self._looks(before, after) | self._consistency(stylized, after, station)
+        scores = shape_change(before, after) | self._subject(station.camera, before, after)
+        if after.covered.sum() >= _FEWEST_PIXELS:
+            scores |= self._looks(before, after) | self._shape(after)
+            scores |= self._consistency(stylized, after, station)
+        return scores | self._close_up(stylized, self.close_ups[station])
+
+    def _shots(self, stylized: Splats, camera: Cameras) -> tuple[Shot, Shot]:
+        before = self.shot(self.original, camera)
+        return before, before if stylized is self.original else self.shot(stylized, camera)
+
+    @profiled("close-up")
+    def _close_up(self, stylized: Splats, camera: Cameras) -> dict[str, float]:
+        before, after = self._shots(stylized, camera)
+        scores = self._subject(camera, before, after) | self._style(
+            after, self._vgg(halved(after.color))[:-1]
+        )
+        return {f"close_{name}": value for name, value in scores.items()}
+
+    def _subject(self, camera: Cameras, before: Shot, after: Shot) -> dict[str, float]:
+        patches = subject_patches(self.settings.resolution)
+        if camera not in self._original_tokens:
+            self._original_tokens[camera] = self._dino(before.color, patches)
+        original = self._original_tokens[camera]
+        if (cells := before.covered_cells(original, SUBJECT_COVER)).sum() <= 1:
+            return {}
+        tokens = original if after is before else self._dino(after.color, patches)
+        return {"subject": content_kept(original, tokens, cells)}
+
+    def _style(self, shot: Shot, maps: Sequence[Tensor]) -> dict[str, float]:
+        """`maps` are the style layers of the halved shot."""
+        scores = {}
+        features = self._inception(shot.color)[self._inception.within(shot.covered)]
+        if len(features) >= _FEWEST_PIXELS:
+            scores["sifid"] = frechet_distance(self._style_moments, Moments.of(features))
+        if (cells := shot.covered_cells(maps[0])).any():
+            scores["patch_distance"] = patch_distance(maps, self._style_keys, cells)
+        return scores
 
     @profiled("looks")
     def _looks(self, before: Shot, after: Shot) -> dict[str, float]:
-        scores = {
+        *maps, content = self._vgg(halved(after.color))
+        scores = self._style(after, maps) | {
             "contrast": contrast(after.color, after.covered),
             "speckle": speckle(after.color, after.covered),
             "layout": layout_kept(before.color, after.color, before.covered),
         }
-        features = self._inception(after.color)[self._inception.within(after.covered)]
-        if len(features) >= _FEWEST_PIXELS:
-            scores["sifid"] = frechet_distance(self._style_moments, Moments.of(features))
-        *maps, content = self._vgg(halved(after.color))
-        if (cells := after.covered_cells(maps[0])).any():
-            scores["patch_distance"] = patch_distance(maps, self._style_keys, cells)
         if (cells := before.covered_cells(content)).sum() > 1:
             original_content = content if after is before else self._vgg(halved(before.color))[-1]
             scores["content"] = content_kept(original_content, content, cells)
         return scores
+
+    @profiled("shape")
+    def _shape(self, shot: Shot) -> dict[str, float]:
+        if self._surface_keys is None:
+            return {}
+        maps = self._vgg(lit_view(shot))[:-1]
+        cells = shot.covered_cells(maps[0])
+        return {"shape_distance": patch_distance(maps, self._surface_keys, cells)} if cells.any() else {}
 
     @profiled("consistency")
     def _consistency(self, stylized: Splats, shot: Shot, station: Station) -> dict[str, float]:

@@ -7,10 +7,13 @@ import torch
 from PIL import Image
 from rich.table import Table
 from rich.text import Text
+from torch import Tensor
 
+from gsst.metrics.close_ups import ZOOM
 from gsst.metrics.evaluator import Evaluator
 from gsst.metrics.scores import Scores, SequenceScores
 from gsst.metrics.shots import Shot
+from gsst.metrics.surface import lit_view
 from gsst.pictures.depth import color_depth, depth_limits
 from gsst.pictures.sheets import Picture, contact_sheet
 from gsst.profiling import profiled
@@ -18,14 +21,13 @@ from gsst.scene.render import Rendering
 from gsst.scene.splats import Splats
 from gsst.scene.visibility import spread_indices
 
-_SHEET_ROWS = 4
-_ZOOM = 3
+_SHEET_VIEWS, _SHEET_COLUMNS = 3, 5
 _ERROR_GAIN = 5
 _UNSCORED = (0.1, 0.15, 0.35)
 
 
-def score_table(columns: Mapping[str, Scores | SequenceScores]) -> Table:
-    table = Table("Score", box=None)
+def score_table(columns: Mapping[str, Scores | SequenceScores], caption: str) -> Table:
+    table = Table("Score", box=None, caption=Text(caption), caption_justify="left")
     for title in columns:
         table.add_column(Text(title), justify="right")
     table.add_column("Better")
@@ -39,10 +41,14 @@ def score_table(columns: Mapping[str, Scores | SequenceScores]) -> Table:
 @torch.no_grad()
 @profiled("pictures")
 def evaluation_sheet(evaluator: Evaluator, stylized: Splats) -> Image.Image:
-    """A row for each of a few scored views. The first cell holds the style in row one, and a detail below."""
-    pictures: list[Picture] = []
-    labels = []
-    for row, index in enumerate(spread_indices(len(evaluator.stations), _SHEET_ROWS)):
+    """For a few scored views, a row of the original and a row of the result.
+
+    The original's rows end in the style and its lit surface by turns, and the result's in the warp's error.
+    """
+    references = [("style", evaluator.style)]
+    references += [("style: lit surface", _grey(surface)) for surface in evaluator.style_surfaces[-1:]]
+    cells: list[tuple[str, Picture]] = []
+    for turn, index in enumerate(spread_indices(len(evaluator.stations), _SHEET_VIEWS)):
         station = evaluator.stations[index]
         before, after = (evaluator.shot(scene, station.camera) for scene in (evaluator.original, stylized))
         warped, shared = evaluator.warps(stylized, after, station)["long"]
@@ -50,17 +56,20 @@ def evaluation_sheet(evaluator: Evaluator, stylized: Splats) -> Image.Image:
             shared[..., None], _ERROR_GAIN * (warped - after.color).abs(), warped.new_tensor(_UNSCORED)
         )
         limits = depth_limits([_rendering(before)])
-        cells = {
-            f"detail x{_ZOOM}" if row else "style": _detail(after) if row else evaluator.style,
-            "original": before.color,
-            "stylized": after.color,
-            "original depth": color_depth(_rendering(before), limits)[0],
-            "stylized depth": color_depth(_rendering(after), limits)[0],
-            f"long-range error x{_ERROR_GAIN} (blue: not scored)": error,
-        }
-        pictures += cells.values()
-        labels += list(cells)
-    return contact_sheet(pictures, labels, columns=len(cells), cell=station.camera.sizes[0])
+        rows = [
+            ("original", evaluator.original, before, references[turn % len(references)]),
+            ("stylized", stylized, after, (f"long-range error x{_ERROR_GAIN} (blue: not scored)", error)),
+        ]
+        for name, scene, shot, last in rows:
+            cells += [
+                (name, shot.color),
+                (f"close-up x{ZOOM}", evaluator.shot(scene, evaluator.close_ups[station]).color),
+                ("depth", color_depth(_rendering(shot), limits)[0]),
+                ("lit surface", _grey(lit_view(shot))),
+                last,
+            ]
+    labels, pictures = zip(*cells, strict=True)
+    return contact_sheet(pictures, labels, columns=_SHEET_COLUMNS, cell=station.camera.sizes[0])
 
 
 def _rendering(shot: Shot) -> Rendering:
@@ -68,7 +77,5 @@ def _rendering(shot: Shot) -> Rendering:
     return Rendering(shot.color[None], shot.depth * alpha, alpha)
 
 
-def _detail(shot: Shot) -> Picture:
-    height, width = (side // _ZOOM for side in shot.depth.shape)
-    middle = shot.color[height : 2 * height, width : 2 * width]
-    return middle.repeat_interleave(_ZOOM, 0).repeat_interleave(_ZOOM, 1)
+def _grey(surface: Tensor) -> Tensor:
+    return surface[..., None].expand(-1, -1, 3)

@@ -31,10 +31,10 @@ class Shot:
         color, depth, alpha = (part[0] for part in render(splats, camera, near=near))
         return Shot(camera, color.clamp(0, 1), depth / alpha.clamp(min=1e-6), alpha > COVERED_ALPHA)
 
-    def covered_cells(self, features: Tensor) -> Tensor:
-        """[h, w] whether nearly all the pixels under each cell of an [h, w, C] map are covered."""
+    def covered_cells(self, features: Tensor, share: float = 0.9) -> Tensor:
+        """[h, w] whether over `share` of the pixels under each cell of an [h, w, C] map are covered."""
         height, width, _ = features.shape
-        return functional.adaptive_avg_pool2d(self.covered[None].float(), (height, width))[0] > 0.9
+        return functional.adaptive_avg_pool2d(self.covered[None].float(), (height, width))[0] > share
 
 
 @dataclass(frozen=True, eq=False)

@@ -41,7 +41,7 @@ def patch_distance(maps: Sequence[Tensor], keys: PreparedKeys, cells: Tensor) ->
 
 
 def halved(image: Tensor) -> Tensor:
-    """[H // 2, W // 2, 3] means of 2x2 pixels."""
+    """[H // 2, W // 2, C] means of 2x2 pixels."""
     return functional.avg_pool2d(image.permute(2, 0, 1), 2).permute(1, 2, 0)
 
 

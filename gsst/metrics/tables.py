@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from gsst.io.files import writing
+from gsst.metrics.scores import BETTER
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -22,12 +23,21 @@ def _columns(rows: Rows) -> list[str]:
 
 
 def write_csv(rows: Rows, path: Path) -> None:
+    """Two last columns list, in the first row, which scores are better higher and which lower.
+
+    A row of directions would turn each column of numbers into text for the programs that read them.
+    """
+
     def cell(value: Any) -> Any:
         if isinstance(value, str) and value.startswith(_FORMULA_STARTS):
             return f"'{value}"
         return f"{value:.6g}" if isinstance(value, float) else value
 
     columns = _columns(rows)
+    for way in ("higher", "lower"):
+        if scores := [name for name in columns if BETTER.get(name) == way]:
+            columns.append(f"{way}_is_better")
+            rows = [{**rows[0], columns[-1]: " ".join(scores)}, *rows[1:]]
     with (
         writing(path) as temporary,
         temporary.open("w", encoding="utf-8", errors="replace", newline="") as file,
@@ -36,6 +46,8 @@ def write_csv(rows: Rows, path: Path) -> None:
 
 
 def terminal_table(rows: Rows, only: Sequence[str] | None = None) -> Table:
+    """The first column names the rows. A last row says which way each score is better."""
+
     def cell(value: Any) -> Text:
         return Text("-" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value))
 
@@ -43,4 +55,6 @@ def terminal_table(rows: Rows, only: Sequence[str] | None = None) -> Table:
     table = Table(*(name.replace("_", " ") for name in columns), box=None)
     for row in rows:
         table.add_row(*(cell(row.get(name)) for name in columns))
+    if BETTER.keys() & columns:
+        table.add_row("better", *(BETTER.get(name, "") for name in columns[1:]))
     return table

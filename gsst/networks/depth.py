@@ -1,25 +1,25 @@
 """The depth of a style picture: from Depth Anything V2, from a file, or as a relief of its luminance."""
 
-import json
 import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import cv2
 import torch
-from safetensors import SafetensorError
 from torch import Tensor
 from torch.nn import functional
 
 from gsst.errors import GsstError
 from gsst.io.images import load_depth
-from gsst.networks.hub import WEIGHTS_FILE, WeightsUnavailable, locate
+from gsst.networks.hub import WeightsUnavailable
+from gsst.networks.pretrained import load_pretrained
 from gsst.networks.vgg_weights import IMAGENET_MEAN, IMAGENET_STD
 from gsst.profiling import profiled
 from gsst.run.keeping import kept
 
 DEFAULT_MODEL = "depth-anything/Depth-Anything-V2-Small-hf"
+SOURCE_WORDS = ("auto", "model", "relief")  # Any other source is a file.
 
 _MODEL_SHORT_SIDE = 518  # what the network was trained at
 _MODEL_LONG_SIDE = 3 * _MODEL_SHORT_SIDE  # attention's cost is quadratic in the area, so panoramas are shrunk
@@ -70,7 +70,8 @@ def relief(image: Tensor) -> Tensor:
 @torch.no_grad()
 def predict(image: Tensor, model: str | Path = DEFAULT_MODEL) -> Tensor:
     """Depth Anything's relative inverse depth, stretched to 0..1."""
-    network = kept(_load_network, model).to(image.device)
+    network = kept(load_pretrained, model, "DepthAnythingForDepthEstimation", "Depth Anything", DEFAULT_MODEL)
+    network = network.to(image.device)
     height, width = image.shape[:2]
     factor = min(_MODEL_SHORT_SIDE / min(height, width), _MODEL_LONG_SIDE / max(height, width))
     patch = network.config.patch_size
@@ -81,35 +82,6 @@ def predict(image: Tensor, model: str | Path = DEFAULT_MODEL) -> Tensor:
     if network.config.depth_estimation_type == "metric":
         depth = 1 / depth.clamp_min(1e-3)
     return _stretched(_resized(depth, height, width))
-
-
-def _load_network(model: str | Path) -> Any:
-    if Path(model).is_file():
-        model = Path(model).parent
-    # Both files are found before transformers is imported, which takes seconds.
-    config_file, weights_file = locate(model, "config.json"), locate(model, WEIGHTS_FILE)
-    from transformers import DepthAnythingConfig, DepthAnythingForDepthEstimation
-
-    try:
-        config = json.loads(config_file.read_bytes())
-        if not isinstance(config, dict) or config.get("model_type") != DepthAnythingConfig.model_type:
-            raise ValueError("its config.json is another model's")
-        network, report = DepthAnythingForDepthEstimation.from_pretrained(
-            weights_file.parent,
-            config=DepthAnythingConfig.from_dict(config),
-            dtype=torch.float32,
-            use_safetensors=True,
-            local_files_only=True,
-            output_loading_info=True,
-        )
-        if report["missing_keys"]:
-            raise ValueError(f"it has no tensor {min(report['missing_keys'])}")
-    except (OSError, RuntimeError, SafetensorError, ValueError) as error:
-        raise GsstError(
-            f"{model} is not a whole Depth Anything model in transformers' format ({error}). "
-            f"Use one such as {DEFAULT_MODEL}."
-        ) from error
-    return network.eval()
 
 
 def _from_file(path: Path, image: Tensor) -> Tensor:

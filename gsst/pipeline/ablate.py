@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -13,6 +14,7 @@ import torch
 from gsst.errors import GsstError
 from gsst.io.files import Paths, as_paths
 from gsst.io.photos import find_pictures
+from gsst.metrics.scores import ReconstructionScores
 from gsst.metrics.sequence import SHORTEST_SIDE, SequenceEvaluator, frame_of
 from gsst.metrics.tables import write_csv
 from gsst.networks.lpips import lpips_if_available
@@ -78,8 +80,8 @@ def ablate(
             model = folder / f"blocks-{variant}"
             logger.info(f"Stage 1 with {variant} blocks.")
             train(**_training(first, style_blocks=variant, output=model, device=ranks.device))
-            scores = ranks.by_leader(partial(_reconstruction, model, photos, ranks.device, lpips, vgg))
-            rows.append({"ablation": "blocks", "variant": variant, **scores})
+            found = ranks.by_leader(partial(_reconstruction, model, photos, ranks.device, lpips, vgg))
+            rows.append({"ablation": "blocks", "variant": variant, **asdict(found)})
         for variant in losses:
             model = folder / f"loss-{variant}"
             logger.info(f"Stage 2 with the {variant} loss.")
@@ -127,7 +129,7 @@ def _checked(config: Mapping[str, Any]) -> TrainSettings:
 @torch.no_grad()
 def _reconstruction(
     checkpoint: Path, scenes: Sequence[Photos], device: torch.device, lpips: bool, vgg: str | None
-) -> dict[str, float]:
+) -> ReconstructionScores:
     """How well each scene's views are rendered with the first of them as the style."""
     from gsst.stylos.checkpoint import load_model
     from gsst.stylos.scene import encode_scene
@@ -143,4 +145,4 @@ def _reconstruction(
             values["ssim"].append(float(ssim(image, photo)))
             if distance:
                 values["lpips"].append(float(distance(image, photo)))
-    return {name: fmean(found) for name, found in values.items()}
+    return ReconstructionScores(**{name: fmean(found) for name, found in values.items()})

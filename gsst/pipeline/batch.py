@@ -17,6 +17,7 @@ from gsst.io.files import Paths, as_paths
 from gsst.io.images import load_image, save_png
 from gsst.io.photos import find_pictures
 from gsst.io.splats import load
+from gsst.metrics.scores import PROTOCOL_VERSION
 from gsst.metrics.settings import EvaluationSettings
 from gsst.metrics.tables import write_csv
 from gsst.pictures.sheets import contact_sheet, to_image
@@ -24,7 +25,7 @@ from gsst.pipeline import gast, stylos
 from gsst.pipeline.captures import check_outside, is_capture
 from gsst.pipeline.destination import CAMERAS, CHECKPOINT, RECORD
 from gsst.pipeline.evaluate import Evaluation, evaluate
-from gsst.pipeline.evaluate_sequence import SequenceEvaluation, evaluate_sequence
+from gsst.pipeline.evaluate_sequence import SEQUENCE_PROTOCOL, SequenceEvaluation, evaluate_sequence
 from gsst.pipeline.pairs import EVALUATION, THUMBNAIL, Pair, list_pairs, settings_stamp
 from gsst.pipeline.request import Request
 from gsst.pipeline.stylize import file_request, run_request
@@ -51,6 +52,7 @@ logger = logging.getLogger("gsst")
 class BatchResult:
     rows: list[dict[str, Any]]  # for each pair: scene, style, status, seconds, its scores, and any error
     means: dict[str, float]  # over each scene's styles, then over scenes
+    protocol: str  # gsst, stylos or none
 
     @property
     def failed(self) -> list[dict[str, Any]]:
@@ -105,15 +107,17 @@ class _Job:
         self.protocol = protocol if protocol != "auto" else "stylos" if self.method == "stylos" else "gsst"
         if self.protocol == "gsst" and self.method == "stylos":
             raise GsstError("--protocol gsst needs an original splat, which Stylos has not. Use stylos.")
+        self.protocol_version = {"gsst": PROTOCOL_VERSION, "stylos": SEQUENCE_PROTOCOL}.get(self.protocol)
 
         scoring = pick(EvaluationSettings, settings, SCORE_PREFIX)
         EvaluationSettings(**scoring)
-        scoring |= {name: settings[name] for name in ("raft", "artscore", "inception") if name in settings}
-        usable = {"gsst": [*names_of(EvaluationSettings), "inception"], "none": []}
+        networks = ("raft", "artscore", "inception", "dino")
+        scoring |= {name: settings[name] for name in networks if name in settings}
+        usable = {"gsst": [*names_of(EvaluationSettings), "inception", "dino"], "none": []}
         for name in scoring:
             flag = name if name not in names_of(EvaluationSettings) else SCORE_PREFIX + name
             del self.settings[flag]
-            if name not in usable.get(self.protocol, scoring.keys() - {"frames"}):
+            if name not in usable.get(self.protocol, scoring.keys() - {"frames", "dino"}):
                 raise GsstError(f"--{flag.replace('_', '-')} does nothing with --protocol {self.protocol}.")
         self.scoring: dict[str, Any] = scoring | {"vgg": settings.get("vgg")}
         if self.method == "stylos" and not settings.get("refine"):
@@ -164,19 +168,36 @@ class _Job:
         save_png(shown.color[0], pair.beside(THUMBNAIL))
         if self.protocol == "none" or self.evaluation(pair):
             return
+        if (earlier := read_record(pair.beside(EVALUATION))) and not self._is_current(earlier):
+            logger.info(
+                f"{pair} was scored under protocol {earlier.get('protocol')}. "
+                f"Scoring it again under protocol {self.protocol_version}."
+            )
         found: Evaluation | SequenceEvaluation
         if self.protocol == "stylos":
             found = evaluate_sequence(splats, cameras, pair.style, device=self.device, **self.scoring)
         else:
             original = gast.scene_file(self.request(pair))
-            found = evaluate(splats, original, pair.style, cameras, device=self.device, **self.scoring)
+            scoring = self.scoring | self._painted_depth(pair)
+            found = evaluate(splats, original, pair.style, cameras, device=self.device, **scoring)
         save_png(found.sheet, pair.beside(EVALUATION).with_suffix(".png"))
         write_record(found.record | {"batch": self._evaluation_stamp(pair)}, pair.beside(EVALUATION))
 
     def evaluation(self, pair: Pair) -> dict[str, Any] | None:
-        """Its record, if it is of the present result and settings."""
-        record = read_record(pair.beside(EVALUATION))
-        return record if record and record.get("batch") == self._evaluation_stamp(pair) else None
+        """Its record, if it is of the present result, settings and protocol."""
+        record = read_record(pair.beside(EVALUATION)) or {}
+        is_valid = self._is_current(record) and record.get("batch") == self._evaluation_stamp(pair)
+        return record if is_valid else None
+
+    def _is_current(self, evaluation: Mapping[str, Any]) -> bool:
+        return evaluation.get("protocol") == self.protocol_version
+
+    def _painted_depth(self, pair: Pair) -> dict[str, Any]:
+        """The keywords for the style's depth. The record has what `auto` came to, which may since differ."""
+        look, record = self.request(pair).look, pair.record()
+        assert record
+        source = record["styles"][0]["depth"] if look.style_depth[0] == "auto" else look.style_depth[0]
+        return {"style_depth": source, "depth_model": look.depth_model}
 
     def _evaluation_stamp(self, pair: Pair) -> str:
         return digest([self.scoring_stamp, pair.stamp, (pair.record() or {}).get("outputs")])
@@ -235,13 +256,18 @@ def _report(job: _Job, pairs: Sequence[Pair], errors: Mapping[Pair, str], folder
                 values[name][pair.scene].append(value)
     means = {name: fmean(map(fmean, by_scene.values())) for name, by_scene in values.items()}
     summary = job.recorder.record(
-        "batch", finished=not errors, protocol=job.protocol, means=means, pairs=rows
+        "batch",
+        finished=not errors,
+        protocol=job.protocol,
+        protocol_version=job.protocol_version,
+        means=means,
+        pairs=rows,
     )
     write_record(summary, folder / SUMMARY)
     write_csv([*rows, {"status": "mean", **means}], folder / TABLE)
     _save_grid(pairs, errors, folder / GRID)
     logger.info(f"Wrote {folder / TABLE} and {folder / GRID}.")
-    return BatchResult(rows, means)
+    return BatchResult(rows, means, job.protocol)
 
 
 def _save_grid(pairs: Sequence[Pair], errors: Mapping[Pair, str], path: Path) -> None:

@@ -15,9 +15,10 @@ from gsst.io.splats import load, split_name
 from gsst.metrics.evaluator import Evaluator
 from gsst.metrics.geometry import check_same_frame
 from gsst.metrics.report import evaluation_sheet
-from gsst.metrics.scores import Scores
+from gsst.metrics.scores import PROTOCOL_VERSION, Scores
 from gsst.metrics.settings import EvaluationSettings
 from gsst.metrics.shots import RANGE_DEGREES
+from gsst.networks import depth
 from gsst.pipeline.destination import CAMERAS
 from gsst.pipeline.viewpoints import resolve_views
 from gsst.run.device import choose_device
@@ -30,9 +31,6 @@ from gsst.scene.cameras import Cameras
 from gsst.scene.settings import ViewpointSettings
 from gsst.scene.splats import Splats
 from gsst.settings import names_of, pick, refuse_unknown
-
-PROTOCOL_VERSION = 1
-"""Raised whenever a score's definition changes, so that old records are not compared with new ones."""
 
 LONGEST_STYLE_SIDE = 8192
 
@@ -51,15 +49,19 @@ def evaluate(
     style: Picture,
     cameras: Cameras | str | Path | None = None,
     *,
+    style_depth: str | Path = "auto",
     output: str | Path | None = None,
     force: bool = False,
     device: str | torch.device = "auto",
     vgg: str | Path | None = None,
     inception: str | Path | None = None,
+    dino: str | Path | None = None,
+    depth_model: str | Path = depth.DEFAULT_MODEL,
     **settings: Any,
 ) -> Evaluation:
     """Scores `stylized` from new views between `cameras`. With `output`, writes that JSON file and a PNG.
 
+    `style_depth` is auto, model, relief or a file, as for `stylize`. Shape is scored against it.
     `settings` are the fields of `EvaluationSettings` and, where there are no cameras, of `ViewpointSettings`.
     """
     refuse_unknown(settings, names_of(EvaluationSettings, ViewpointSettings))
@@ -67,6 +69,8 @@ def evaluate(
     viewpoints = ViewpointSettings(**pick(ViewpointSettings, settings))
     recorder = Recorder(choose_device(device))
     given = {"stylized": stylized, "original": original, "style": style}
+    if style_depth not in depth.SOURCE_WORDS:
+        given["style_depth"] = style_depth
     paths = {name: Path(value) for name, value in given.items() if isinstance(value, str | Path)}
     if cameras is None and "stylized" in paths and (trained := _beside(paths["stylized"], CAMERAS)).is_file():
         cameras = trained
@@ -84,7 +88,17 @@ def evaluate(
         check_same_frame(before, after)
         views = resolve_views(before, cameras, paths.get("original"), viewpoints)
         check_outputs(files, [views.source], force=force)
-        evaluator = Evaluator(before, views.cameras, picture, chosen, vgg=vgg, inception=inception)
+        found = kept(depth.style_depth, picture, style_depth, depth_model)
+        evaluator = Evaluator(
+            before,
+            views.cameras,
+            picture,
+            chosen,
+            style_depth=found.depth,
+            vgg=vgg,
+            inception=inception,
+            dino=dino,
+        )
         with progress_bar("Evaluating", 2 * chosen.frames) as advance:
             scores, original_scores = evaluator.score(after, advance), evaluator.score(before, advance)
         sheet = evaluation_sheet(evaluator, after)
@@ -96,6 +110,7 @@ def evaluate(
         gaussians={"original": len(before), "stylized": len(after)},
         cameras=views.facts(),
         settings=asdict(chosen),
+        style_depth=found.source,
         degrees={
             name: fmean(station.degrees[name] for station in evaluator.stations) for name in RANGE_DEGREES
         },

@@ -29,7 +29,7 @@ from gsst.scene.cameras import Cameras
 from gsst.scene.splats import Splats
 from gsst.scene.visibility import check_cameras
 
-PROTOCOL = "stylos 1"
+SEQUENCE_PROTOCOL = "stylos 1"
 
 logger = logging.getLogger("gsst")
 
@@ -77,7 +77,7 @@ def evaluate_sequence(
 
     record = recorder.record(
         "evaluate",
-        protocol=PROTOCOL,
+        protocol=SEQUENCE_PROTOCOL,
         inputs={name: str(path) for name, path in paths.items()},
         frames=len(views),
         size=views.sizes[0],

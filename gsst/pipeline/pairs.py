@@ -15,7 +15,7 @@ from gsst.run.record import read_record
 EVALUATION, THUMBNAIL = ".evaluation.json", ".thumbnail.png"
 _PATH_SETTINGS = (
     *("cameras", "palette", "region", "style_depth"),
-    *("artscore", "checkpoint", "depth_model", "inception", "raft", "vgg"),
+    *("artscore", "checkpoint", "depth_model", "dino", "inception", "raft", "vgg"),
 )
 
 

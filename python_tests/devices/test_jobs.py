@@ -114,9 +114,9 @@ def test_batch_with_stylos_scores(made, real_weights, tmp_path, gpu):
     assert result.rows[0]["error"] is None and result.means["short_rmse"] > 0
 
 
-def test_evaluate(real_weights, here, gpu):
+def test_evaluate(scoring_weights, here, gpu):
     options = ["--scene=in/wall.ply", "--style=red.png", "--resolution=64", "--frames=1", "--device=cuda"]
-    assert status_of("evaluate", "in/wall.ply", *options, "-o", "scores.json") == 0
+    assert status_of("evaluate", "in/wall.ply", *options, "--style-depth=relief", "-o", "scores.json") == 0
     assert record_of(here / "scores.json")["scores"]["holes"] == 0
 
 

@@ -22,17 +22,18 @@ def folder(tmp_path, monkeypatch):
     for name in ("painted", "moved"):
         save_cameras(scenes.training_cameras(), f"{name}.cameras.json")
     save_png(scenes.noise_like(room.means[:1600]).view(40, 40, 3).sigmoid(), "style.png")
+    Image.new("L", (40, 20)).save("wide.png")
     return tmp_path
 
 
 def evaluate(stylized, *options):
-    small = ["--resolution", "64", "--frames", "2"]
+    small = ["--resolution", "64", "--frames", "2", "--style-depth", "relief"]
     with pytest.raises(SystemExit) as ended:
         main(["evaluate", stylized, "--scene", "room.ply", "--style", "style.png", *small, *options])
     return ended.value.code
 
 
-def test_prints_a_table_and_writes_a_record_and_a_sheet(real_weights, folder, capsys, monkeypatch):
+def test_prints_a_table_and_writes_a_record_and_a_sheet(scoring_weights, folder, capsys, monkeypatch):
     def not_installed(name):
         raise PackageNotFoundError(name)
 
@@ -41,14 +42,24 @@ def test_prints_a_table_and_writes_a_record_and_a_sheet(real_weights, folder, ca
     record, printed = json.loads((folder / "painted.evaluation.json").read_text()), capsys.readouterr()
     assert record["cameras"]["source"] == "painted.cameras.json"
     assert record["scores"]["content"] < record["original_scores"]["content"]
-    assert f"{record['scores']['sifid']:.4f}" in printed.out
+    assert (record["protocol"], record["style_depth"]) == (2, "relief") and "Protocol 2" in printed.out
+    assert "Loading weights" not in printed.err
+    lines = [line.split() for line in printed.out.splitlines()]
+    for name, better in (("subject", "higher"), ("close_sifid", "lower"), ("shape_distance", "lower")):
+        ending = [*(f"{record[column][name]:.4f}" for column in ("original_scores", "scores")), better]
+        assert ending in [line[-3:] for line in lines]
     assert record["scores"]["long_lpips"] is None and "pip install --no-deps lpips" in printed.err
-    assert Image.open(folder / "painted.evaluation.png").width > 6 * 64
+    assert Image.open(folder / "painted.evaluation.png").width > 5 * 64
 
     assert evaluate("painted.compressed.ply") == 1
     assert "already exists" in capsys.readouterr().err
     again = gsst.evaluate(
-        "painted.compressed.ply", gsst.load("room.ply"), "style.png", resolution=64, frames=2
+        "painted.compressed.ply",
+        gsst.load("room.ply"),
+        "style.png",
+        resolution=64,
+        frames=2,
+        style_depth="relief",
     )
     assert again.record["scores"] == record["scores"]
 
@@ -61,6 +72,13 @@ def test_prints_a_table_and_writes_a_record_and_a_sheet(real_weights, folder, ca
         (["painted.compressed.ply", "--frames", "0"], "frames must be"),
         (["painted.compressed.ply", "-o", "scores.csv"], "must end in .json"),
         (["painted.compressed.ply", "-o", "style.json", "--force"], "never replaced"),
+        (["painted.compressed.ply", "--style-depth", "wide.png"], "not the shape of the style"),
+        (
+            ["painted.compressed.ply", "--style-depth", "wide.png", "-o", "wide.json", "--force"],
+            "never replaced",
+        ),
+        (["painted.compressed.ply", "--style-depth", "releif"], "releif is not a file"),
+        (["painted.compressed.ply", "--dino", "nowhere"], "nowhere does not exist"),
         (["painted.compressed.ply", "-o", "painted.cameras.json", "--force"], "never replaced"),
     ],
 )

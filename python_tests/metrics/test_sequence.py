@@ -80,6 +80,7 @@ def test_the_command(tmp_path, capsys, monkeypatch):
     assert "--cameras" in run("--protocol", "stylos")[1]
     save_cameras(cameras, tmp_path / "wall.cameras.json")
     assert "--scene" in run()[1] and "--artscore does nothing" in run("--artscore", "art.pth")[1]
+    assert "--style-depth does nothing" in run("--protocol", "stylos", "--style-depth", "relief")[1]
     assert "art.pth does not exist" in run("--protocol", "stylos", "--artscore", "art.pth")[1]
 
     scores = iter(range(9))

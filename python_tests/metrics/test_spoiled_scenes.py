@@ -19,7 +19,7 @@ STYLE = Shot.of(ROOM, scenes.cameras_at((0, 0)), 0.01).color  # so the room is a
 
 
 @pytest.fixture(scope="module")
-def evaluator(real_weights):
+def evaluator(scoring_weights):
     return Evaluator(ROOM, scenes.training_cameras(), STYLE, SETTINGS)
 
 
@@ -35,7 +35,8 @@ def specks(count, depth, size):
 
 
 def test_an_unchanged_scene_keeps_everything_and_is_steady(clean):
-    assert (clean.content, clean.layout) == pytest.approx((1, 1))
+    assert (clean.subject, clean.close_subject, clean.content, clean.layout) == pytest.approx((1,) * 4)
+    assert clean.shape_distance is None, "no depth was given"
     assert (clean.depth_change, clean.center_shift, clean.holes, clean.floaters) == pytest.approx(
         (0,) * 4, abs=1e-6
     )
@@ -53,6 +54,12 @@ def test_shuffled_colours_lose_brushwork_and_content(evaluator, clean):
     spoiled = evaluator.score(replace(ROOM, sh=ROOM.sh[noise_like(ROOM.opacity_logits).argsort()]))
     assert spoiled.patch_distance > 1.5 * clean.patch_distance
     assert spoiled.content < 0.5 and spoiled.layout < 0.2
+
+
+def test_the_subject_outlasts_new_colours_but_not_flat_paint(evaluator):
+    recolored, flat = (evaluator.score(replace(ROOM, sh=sh)) for sh in (ROOM.sh.roll(1, 2), 0 * ROOM.sh))
+    assert flat.subject < 0.4 and flat.close_subject < 0.4
+    assert recolored.subject > 0.45 and recolored.close_subject > 0.45
 
 
 def test_colour_that_changes_with_the_view_is_inconsistent(evaluator, clean):
@@ -89,7 +96,7 @@ def test_moved_geometry_is_measured_in_the_scenes_own_depth(evaluator):
     assert (spoiled.depth_change, spoiled.center_shift) == pytest.approx((0.02, 0.02), rel=0.1)
 
 
-def test_the_background_is_left_out(real_weights, monkeypatch):
+def test_the_background_is_left_out(scoring_weights, monkeypatch):
     panel = scenes.sheet(1.2, scenes.WALL_DEPTH)
     evaluator = Evaluator(panel, scenes.training_cameras(), STYLE, replace(SETTINGS, lpips=False))
     on_black, shoot = evaluator.score(panel), evaluator.shot

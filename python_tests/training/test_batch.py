@@ -75,7 +75,7 @@ def test_gast_loads_once_and_prepares_each_style_once(made, tmp_path, monkeypatc
 
 
 def test_the_table_survives_a_failing_pair_and_a_second_run_does_only_that(
-    made, tmp_path, monkeypatch, capsys, real_weights
+    made, tmp_path, monkeypatch, capsys, scoring_weights
 ):
     styles = tmp_path / "styles"
     styles.mkdir()
@@ -173,6 +173,7 @@ def test_clashing_names_are_told_apart(tmp_path):
         ({"steps": -1}, "steps must be"),
         ({"format": "obj"}, "obj"),
         ({"artscore": "file.pth"}, "--artscore does nothing with --protocol gsst"),
+        ({"method": "stylos", "dino": "folder"}, "--dino does nothing with --protocol stylos"),
         ({"method": "stylos", "protocol": "gsst"}, "needs an original"),
         ({"method": "stylos", "steps": 3}, "--steps is for GAST"),
     ],
