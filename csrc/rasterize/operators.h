@@ -130,12 +130,11 @@ struct Operators {
     }
   };
 
-  // The last two arguments only matter to the backward pass.
   static std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> blend(Tensor records, OptionalTensor background,
                                                                   OptionalTensor start_of_tile,
                                                                   OptionalTensor record_of_pair,
                                                                   int64_t width, int64_t height,
-                                                                  int64_t channels, bool, bool) {
+                                                                  int64_t channels) {
     const BlendTensors inputs(records, background, start_of_tile, record_of_pair, width, height, channels);
     const Backend backend("gsst::blend", records);
     const Shape plane = inputs.plane_shape();

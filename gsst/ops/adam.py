@@ -6,13 +6,16 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from gsst.ops import library  # noqa: F401
+from gsst.ops.derivatives import in_place, unrecorded
 from gsst.profiling import profiled
 
 
 @torch.library.register_fake("gsst::adam_step")
 def _adam_step_fake(*arguments: object) -> None:
     return None
+
+
+in_place("adam_step")
 
 
 @dataclass(eq=False)
@@ -67,10 +70,11 @@ class Adam:
             if parameter.grad is None:
                 continue
             distance = None if anchor is None else self._distance(name)
-            torch.ops.gsst.adam_step(
-                *(parameter, parameter.grad, state.mean, state.square, anchor, distance, group.row_rates),
-                *(state.steps + 1, group.rate, *self.betas, self.eps, group.drift, group.pull),
-            )
+            with unrecorded():
+                torch.ops.gsst.adam_step(
+                    *(parameter, parameter.grad, state.mean, state.square, anchor, distance, group.row_rates),
+                    *(state.steps + 1, group.rate, *self.betas, self.eps, group.drift, group.pull),
+                )
             torch.autograd.graph.increment_version(parameter)
             parameter.grad = None
             state.steps += 1

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from gsst.ops import library  # noqa: F401
+from gsst.ops.derivatives import constant
+from gsst.ops.dispatch import float32_under_autocast
 from gsst.profiling import profiled
 
 
@@ -12,15 +13,8 @@ def _canny_fake(image: Tensor, low: float, high: float) -> Tensor:
     return image.new_empty(image.shape)
 
 
-def _mark_constant(
-    ctx: torch.autograd.function.FunctionCtx, inputs: tuple[object, ...], output: Tensor
-) -> None:
-    ctx.mark_non_differentiable(output)
-
-
-torch.library.register_autograd(
-    "gsst::canny", lambda ctx, grad: (None, None, None), setup_context=_mark_constant
-)
+constant("canny")
+float32_under_autocast("canny")
 
 
 @profiled("canny")
@@ -29,4 +23,4 @@ def canny(image: Tensor, low: float, high: float) -> Tensor:
 
     A uint8 image gives 0 and 255. A float32 image in 0..1 is read as `trunc(255 * image)` and gives 0 and 1.
     """
-    return torch.ops.gsst.canny(image.detach(), low, high)
+    return torch.ops.gsst.canny(image, low, high)

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gsst.ops.derivatives import differentiable, not_differentiable, tied
+from gsst.ops.dispatch import widened
 from gsst.ops.match import Maps, PreparedKeys, as_list, match_prepared
 from gsst.profiling import profiled
 
@@ -28,7 +30,7 @@ def gcfm_loss(
         maps: [N, C_i] features with the widths of the keys' maps. Those that require a gradient get one.
         keys: from `prepare_keys`.
         groups: how many consecutive maps make each group. None makes one group of all.
-        weights: float32 [N], not negative, which make the mean a weighted one. They get no gradient. Rows of
+        weights: [N], not negative, which make the mean a weighted one. They get no gradient. Rows of
             weight zero are not read, and with no other rows the loss is zero.
         negative: if false, the term is 1 - cos(row, nearest).
     """
@@ -41,7 +43,7 @@ def gcfm_loss(
     losses, _ = torch.ops.gsst._gcfm(maps, keys.maps, nearest, farthest if negative else None, sizes)
     if weights is None:
         return losses.sum() / max(losses.shape[0], 1)
-    weights = weights.detach()
+    weights = widened(weights.detach())
     total = weights.sum()
     return (losses * (weights / torch.where(total == 0, 1, total))).sum()
 
@@ -64,24 +66,25 @@ def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tens
     queries, keys, nearest, farthest, groups = inputs
     if any(each.requires_grad for each in keys):
         raise RuntimeError("gsst::gcfm: expected constant keys, but got keys that require a gradient")
-    slopes = output[1]
+    losses, slopes = output
     ctx.wanted = [each.requires_grad for each in queries]
     ctx.groups = [sum(ctx.wanted[start:end]) for start, end in pairwise(accumulate(groups, initial=0))]
     ctx.mark_non_differentiable(slopes)
     ctx.save_for_backward(
-        slopes, nearest, farthest, *compress(queries, ctx.wanted), *compress(keys, ctx.wanted)
+        losses, slopes, nearest, farthest, *compress(queries, ctx.wanted), *compress(keys, ctx.wanted)
     )
 
 
 @profiled("gcfm backward")
-def _backward(ctx: Any, grad_losses: Tensor, _grad_slopes: Tensor) -> tuple[Any, ...]:
-    slopes, nearest, farthest, *maps = ctx.saved_tensors
+def _backward(ctx: Any, grad_losses: Tensor, _grad_slopes: Tensor) -> list[Tensor | None]:
+    losses, slopes, nearest, farthest, *maps = ctx.saved_tensors
+    slopes = tied(slopes, losses)  # they also depend on the maps that were not kept
     queries, keys = maps[: len(maps) // 2], maps[len(maps) // 2 :]
     gradients = iter(
         torch.ops.gsst._gcfm_backward(grad_losses, slopes, queries, keys, nearest, farthest, ctx.groups)
     )
-    grad_queries = [next(gradients) if wanted else None for wanted in ctx.wanted]
-    return grad_queries, [None] * len(grad_queries), None, None, None
+    return [next(gradients) if wanted else None for wanted in ctx.wanted]
 
 
-torch.library.register_autograd("gsst::_gcfm", _backward, setup_context=_setup_context)
+differentiable("_gcfm", _setup_context, _backward)
+not_differentiable("_gcfm_backward")

@@ -15,17 +15,32 @@ NO_CUDA_LIBRARY = "gsst was built without its CUDA kernels. Install it again wit
 
 _BUILD_FACTS = f"_build{get_config_var('EXT_SUFFIX')}"
 _refusals = torch.library.Library("gsst", "IMPL")
+registry = torch.library.Library("gsst", "FRAGMENT")  # holds what Python adds to the operators
 
 
 def refuse(dispatch_key: str, reason: str) -> None:
     """Make each operator that has a CPU kernel raise GsstError for `dispatch_key`, "CPU" or "CUDA"."""
-    for name in torch._C._dispatch_get_all_op_names():
-        if name.startswith("gsst::") and torch._C._dispatch_has_kernel_for_dispatch_key(name, "CPU"):
+    for name in operator_names():
+        if torch._C._dispatch_has_kernel_for_dispatch_key(f"gsst::{name}", "CPU"):
 
             def kernel(*_arguments: Any, _name: str = name, **_keywords: Any) -> NoReturn:
-                raise GsstError(f"Cannot run {_name}: {reason}.")
+                raise GsstError(f"Cannot run gsst::{_name}: {reason}.")
 
             _refusals.impl(name, kernel, dispatch_key, allow_override=True)
+
+
+def operator_names() -> list[str]:
+    names = torch._C._dispatch_get_all_op_names()
+    return [name.removeprefix("gsst::") for name in names if name.startswith("gsst::")]
+
+
+def operator_named(name: str) -> Any:
+    return getattr(torch.ops.gsst, name).default
+
+
+def written_arguments(operator: Any) -> list[int]:
+    """The positions of the arguments that an operator changes in place."""
+    return [i for i, argument in enumerate(operator._schema.arguments) if argument.is_write]
 
 
 def _library_folder() -> Path:

@@ -11,7 +11,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from gsst.ops import library  # noqa: F401  (defines the schemas)
+from gsst.ops.derivatives import constant
+from gsst.ops.dispatch import widened
 
 Precision = Literal["exact", "half", "int8"]
 # [N, C] features, or several [N, C_i] maps that stand for their concatenation along the channels.
@@ -40,8 +41,9 @@ def prepare_keys(maps: Maps, precision: Precision = "exact") -> PreparedKeys:
 def match_prepared(maps: Maps, keys: PreparedKeys, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """The nearest and the farthest key of each row, as two int64 [N]. Ties go to the lowest index.
 
-    Rows whose float32 weight is zero are not searched, and get -1.
+    Rows whose weight is zero are not searched, and get -1.
     """
+    weights = None if weights is None else widened(weights)
     return torch.ops.gsst._match_packed(as_list(maps), keys.maps, keys.packed, keys.precision, weights)
 
 
@@ -66,3 +68,6 @@ def _(
 def _(keys: list[Tensor], precision: str) -> Tensor:
     # The layout, and so the size, is the back end's own.
     return keys[0].new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=torch.uint8)
+
+
+constant("cosine_match", "_pack_keys", "_match_packed")

@@ -9,7 +9,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from gsst.ops.library import build
+from gsst.ops.batching import is_transformed
+from gsst.ops.derivatives import constant, differentiable, not_differentiable, tied
+from gsst.ops.dispatch import composite, float32_under_autocast, waits_for_stream
+from gsst.ops.library import build, registry
 from gsst.profiling import profiled
 
 _ops = torch.ops.gsst
@@ -54,19 +57,14 @@ def rasterize(
             *scene, screen_offsets, width, height, sh_degree, raw, inverse_depth, antialiased, near
         )
 
-    # The lists' length depends on the data. A traced graph leaves them out, to keep its shapes static, and
-    # then each blending pass makes its own.
-    traced = torch.compiler.is_compiling() or type(records) is not Tensor or records.is_meta
-    lists = (None, None) if traced else _tile_lists(records.detach(), width, height, pair_count)
-
-    to_geometry = _any_needs_grad(means, quats, scales, opacities, viewmats, Ks, screen_offsets)
-    to_color = _any_needs_grad(colors, sh_rest)
-    if colors.dim() == 3 and sh_degree != 0 and (colors.shape[1] > 1 or sh_rest is not None):
-        to_color |= _any_needs_grad(means, viewmats)  # they set the direction that harmonics are seen from
+    # The lists' length depends on the data. A traced graph or a batch leaves them out, to keep its shapes
+    # static, and then each blending pass makes its own.
+    static = (
+        torch.compiler.is_compiling() or is_transformed() or type(records) is not Tensor or records.is_meta
+    )
+    lists = (None, None) if static else _tile_lists(records.detach(), width, height, pair_count)
     with profiled("blend"):
-        images = _ops._blend(
-            records, background, *lists, width, height, colors.shape[-1], to_geometry, to_color
-        )
+        images = _ops._blend(records, background, *lists, width, height, colors.shape[-1])
     return Rendering(*images[:3])
 
 
@@ -85,18 +83,12 @@ def _tile_lists(records: Tensor, width: int, height: int, pair_count: Tensor | N
     return starts, pairs
 
 
-def _any_needs_grad(*tensors: Tensor | None) -> bool:
-    return any(tensor is not None and tensor.requires_grad for tensor in tensors)
-
-
-torch.library.define(
-    "gsst::rasterize",
-    "(Tensor means, Tensor quats, Tensor scales, Tensor opacities, Tensor colors, Tensor viewmats, "
-    "Tensor Ks, int width, int height, Tensor? background=None, Tensor? screen_offsets=None, "
+registry.define(
+    "rasterize(Tensor means, Tensor quats, Tensor scales, Tensor opacities, Tensor colors, Tensor viewmats, "
+    "Tensor Ks, SymInt width, SymInt height, Tensor? background=None, Tensor? screen_offsets=None, "
     "int? sh_degree=None, bool inverse_depth=False, bool antialiased=False, float near=0.01, "
     "bool raw=False, Tensor? sh_rest=None) -> (Tensor, Tensor, Tensor)",
 )
-torch.library.impl("gsst::rasterize", "CompositeImplicitAutograd", rasterize)
 
 
 def _require_one_device(*arguments: Any) -> None:
@@ -131,7 +123,7 @@ def _bin_fake(records: Tensor, *sizes: int | None) -> tuple[Tensor, Tensor]:
 @torch.library.register_fake("gsst::_blend")
 def _blend_fake(records: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
     _require_one_device(records, *arguments)
-    _, _, _, width, height, channels, _, _ = arguments
+    _, _, _, width, height, channels = arguments
     plane = (records.shape[0], height, width)
     planes = [records.new_empty(plane) for _ in ("depth", "alpha", "transmittance")]
     return records.new_empty(*plane, channels), *planes, records.new_empty(plane, dtype=torch.int32)
@@ -146,22 +138,31 @@ def _blend_backward_fake(*arguments: Any) -> Tensor:
 def _save_project(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(output, *inputs[:_SCENE_TENSORS])
     ctx.options = inputs[_SCENE_TENSORS + 1 : -1]
+    ctx.wanted_parts = _wanted_parts(ctx.needs_input_grad, inputs)
+
+
+def _wanted_parts(needs: tuple[bool, ...], inputs: tuple[Any, ...]) -> tuple[bool, bool]:
+    """Whether projection's backward pass reads the gradient of the records' geometry, and of their colour."""
+    means, quats, scales, opacities, colors, sh_rest, viewmats, Ks, screen_offsets, *_ = needs
+    _, _, _, _, harmonics, higher_harmonics, _, _, _, _, _, sh_degree, *_ = inputs
+    to_color = colors or sh_rest
+    if harmonics.dim() == 3 and sh_degree != 0 and (harmonics.shape[1] > 1 or higher_harmonics is not None):
+        to_color |= means or viewmats  # they set the direction that harmonics are seen from
+    return means or quats or scales or opacities or viewmats or Ks or screen_offsets, to_color
 
 
 @profiled("project backward")
-def _project_backward(ctx: Any, grad_records: Tensor) -> tuple[Tensor | None, ...]:
+def _project_backward(ctx: Any, grad_records: Tensor) -> list[Tensor | None]:
     records, *scene = ctx.saved_tensors
     *needs, needs_offsets = ctx.needs_input_grad[: _SCENE_TENSORS + 1]
-    grads: list[Tensor | None] = [None] * len(ctx.needs_input_grad)
+    grads: list[Tensor | None] = [None] * _SCENE_TENSORS
     if wanted := [i for i, needed in enumerate(needs) if needed]:
         computed = _ops._project_backward(
             records, grad_records, sum(1 << i for i in wanted), *scene, *ctx.options
         )
         for i, grad in zip(wanted, computed, strict=True):
             grads[i] = grad
-    if needs_offsets:
-        grads[_SCENE_TENSORS] = grad_records[..., :2]
-    return tuple(grads)
+    return [*grads, grad_records[..., :2] if needs_offsets else None]
 
 
 def _save_blend(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
@@ -169,20 +170,27 @@ def _save_blend(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -
     ctx.mark_non_differentiable(transmittance)
     ctx.set_materialize_grads(False)
     ctx.save_for_backward(transmittance, ends, *inputs[:4])
-    ctx.options = inputs[4:]
+    # Asked of projection's node as the graph is recorded. An argument would be frozen into an exported
+    # program by its example inputs. Records that came another way, as under vmap, get every part.
+    ctx.options = *inputs[4:], *getattr(inputs[0].grad_fn, "wanted_parts", (True, True))
 
 
 @profiled("blend backward")
-def _blend_backward(ctx: Any, *grad_images: Tensor | None) -> tuple[Tensor | None, ...]:
-    grads: list[Tensor | None] = [None] * len(ctx.needs_input_grad)
+def _blend_backward(ctx: Any, *grad_images: Tensor | None) -> list[Tensor | None]:
+    grads: list[Tensor | None] = [None, None]
     saved = ctx.saved_tensors
     if ctx.needs_input_grad[0]:
         grads[0] = _ops._blend_backward(*grad_images[:3], *saved, *ctx.options)
-    grad_color, transmittance = grad_images[0], saved[0]
+    grad_color, (transmittance, _, records, *_) = grad_images[0], saved
     if ctx.needs_input_grad[1] and grad_color is not None:
-        grads[1] = (grad_color * transmittance.unsqueeze(-1)).sum((0, 1, 2))
-    return tuple(grads)
+        grads[1] = (grad_color * tied(transmittance, records).unsqueeze(-1)).sum((0, 1, 2))
+    return grads
 
 
-torch.library.register_autograd("gsst::_project", _project_backward, setup_context=_save_project)
-torch.library.register_autograd("gsst::_blend", _blend_backward, setup_context=_save_blend)
+composite("rasterize", rasterize)
+differentiable("_project", _save_project, _project_backward)
+differentiable("_blend", _save_blend, _blend_backward)
+not_differentiable("_project_backward", "_blend_backward")
+constant("_bin")
+float32_under_autocast("_project", "_blend")
+waits_for_stream("rasterize", "_bin", "_blend", "_blend_backward")  # blending, when it makes its own lists

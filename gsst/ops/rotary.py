@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 
-from gsst.ops import library  # noqa: F401
+from gsst.ops.batching import is_transformed
+from gsst.ops.derivatives import may_differentiate, not_differentiable
 
 _KERNEL_WIDTH = 64
 
@@ -13,13 +14,15 @@ def normalize_and_rotate(heads: Tensor, norm: nn.LayerNorm, table: Tensor) -> Te
     """Applies `norm`, then the rotation, to [..., tokens, heads, width], computing in float32.
 
     `table` is [2, tokens, width / 2]: cosines, then sines. In each half of a head, channel j pairs with
-    channel j + width / 4. Inference at the published width takes one kernel; training and the compiler get
-    the formula.
+    channel j + width / 4. Inference at the published width takes one kernel; training, `torch.func` and the
+    compiler get the formula.
     """
     weight: Tensor = norm.weight
     bias: Tensor = norm.bias
-    trains = torch.is_grad_enabled() and (heads.requires_grad or weight.requires_grad or bias.requires_grad)
-    if heads.shape[-1] == _KERNEL_WIDTH and not trains and not torch.compiler.is_compiling():
+    needs_formula = (
+        torch.compiler.is_compiling() or is_transformed() or may_differentiate(heads, weight, bias, table)
+    )
+    if heads.shape[-1] == _KERNEL_WIDTH and not needs_formula:
         weight, bias = weight.to(heads.dtype), bias.to(heads.dtype)
         return torch.ops.gsst._normalize_rotate(heads.flatten(0, -3), weight, bias, norm.eps, table).view(
             heads.shape
@@ -32,3 +35,4 @@ def normalize_and_rotate(heads: Tensor, norm: nn.LayerNorm, table: Tensor) -> Te
 
 
 torch.library.register_fake("gsst::_normalize_rotate")(lambda heads, *_: heads.new_empty(heads.shape))
+not_differentiable("_normalize_rotate", reason="it is for inference. Use normalize_and_rotate")

@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gsst.ops import library  # noqa: F401
+from gsst.ops.derivatives import differentiable, tied
+from gsst.ops.dispatch import composite, float32_under_autocast
 from gsst.profiling import profiled
 
 
@@ -23,10 +24,7 @@ def ssim(image: Tensor, target: Tensor) -> Tensor:
     return 1 - l1_ssim(image, target, 1.0)
 
 
-@torch.library.impl("gsst::l1_ssim", "CompositeImplicitAutograd")
 def _composite(image: Tensor, target: Tensor, ssim_weight: float = 0.2) -> Tensor:
-    if torch.is_grad_enabled() and target.requires_grad:
-        raise RuntimeError("gsst::l1_ssim: expected a target that needs no gradient. Detach it.")
     with_gradient = torch.is_grad_enabled() and image.requires_grad
     return torch.ops.gsst._l1_ssim(image, target, ssim_weight, with_gradient)[0]
 
@@ -37,13 +35,23 @@ def _fake(image: Tensor, target: Tensor, ssim_weight: float, with_gradient: bool
 
 
 def _keep_gradient(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    ctx.save_for_backward(output[1])
+    image, target, ctx.ssim_weight, with_gradient = inputs
+    if target.requires_grad:
+        raise RuntimeError("gsst::l1_ssim: expected a target that needs no gradient. Detach it.")
+    ctx.save_for_backward(image, *((output[1], None) if with_gradient else (None, target)))
     ctx.mark_non_differentiable(output[1])
     ctx.set_materialize_grads(False)
 
 
-def _backward(ctx: Any, by_loss: Tensor, _unused: None) -> tuple[Tensor, None, None, None]:
-    return by_loss * ctx.saved_tensors[0], None, None, None
+def _backward(ctx: Any, by_loss: Tensor | None, _unused: None) -> list[Tensor]:
+    if by_loss is None:
+        return []
+    image, gradient, target = ctx.saved_tensors
+    if gradient is None:  # under vmap, or in an exported program, the forward pass could not see the need
+        gradient = torch.ops.gsst._l1_ssim(image, target, ctx.ssim_weight, True)[1]
+    return [by_loss * tied(gradient, image)]
 
 
-torch.library.register_autograd("gsst::_l1_ssim", _backward, setup_context=_keep_gradient)
+composite("l1_ssim", _composite)
+differentiable("_l1_ssim", _keep_gradient, _backward)
+float32_under_autocast("_l1_ssim")

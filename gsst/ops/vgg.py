@@ -1,9 +1,11 @@
-"""Shape functions of the private operators behind gsst/networks/vgg_stages.py. See csrc/vgg/schema.cpp."""
+"""Shapes and derivatives of the private operators of gsst/networks/vgg_stages.py. See csrc/vgg/schema.cpp."""
+
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from gsst.ops import library  # noqa: F401
+from gsst.ops.derivatives import differentiable, in_place, not_differentiable
 
 
 @torch.library.register_fake("gsst::_activate")
@@ -30,5 +32,24 @@ def _winograd_pack_fake(weight: Tensor) -> tuple[Tensor, Tensor]:
     return weight.new_empty(blocks, 36, pairs, 64, dtype=torch.int32), weight.new_empty(blocks, 36, 64)
 
 
-for _in_place in ("_stem", "_winograd", "_winograd_backward"):
-    torch.library.register_fake(f"gsst::{_in_place}", lambda *arguments: None)
+def _keep_gates(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    source, bias, ctx.pooled, keep_gates = inputs
+    ctx.save_for_backward(
+        output[1]
+        if keep_gates
+        else torch.ops.gsst._activate(source.detach(), bias.detach(), ctx.pooled, True)[1]
+    )
+
+
+def _activate_backward(ctx: Any, gradient: Tensor, _unused: Tensor) -> list[Tensor | None]:
+    """For exported programs, which hold the network's operators and not its own backward pass."""
+    by_source = torch.ops.gsst._activate_backward(gradient, *ctx.saved_tensors, ctx.pooled)
+    return [by_source, by_source.sum((0, 1), dtype=torch.float32) if ctx.needs_input_grad[1] else None]
+
+
+differentiable("_activate", _keep_gates, _activate_backward)
+not_differentiable("_activate_backward", "_stem_backward")
+not_differentiable("_winograd_pack", reason="the network's weights are frozen")
+for _name in ("_stem", "_winograd", "_winograd_backward"):
+    torch.library.register_fake(f"gsst::{_name}", lambda *arguments: None)
+    in_place(_name)

@@ -9,12 +9,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.library import impl, register_autograd, register_fake
+from torch.library import register_fake, register_vmap
 
-from gsst.ops import library  # noqa: F401
+from gsst.ops.derivatives import constant, differentiable, not_differentiable
+from gsst.ops.dispatch import composite, waits_for_stream, widened
+from gsst.ops.library import registry
 
 _ops = torch.ops.gsst
-_HALF_TYPES = (torch.float16, torch.bfloat16)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +33,10 @@ class Voxels:
 
     def fuse(self, *features: Tensor) -> tuple[Tensor, ...]:
         """Each voxel's weighted sum of each set, as [G, C], with voxels sorted by (x, y, z)."""
-        count = self.count.item()
+        count = _ops._voxel_count(self.count).item()
         torch._check(count >= 0)
         torch._check(count < len(self.starts))
-        starts = self.starts.narrow(0, 0, count + 1)  # type: ignore[arg-type]
+        starts = self.starts.narrow(0, 0, count + 1)
         return tuple(
             _ops._voxel_sum(*self._weighted(rows), self.order, starts, self.count) for rows in features
         )
@@ -74,12 +75,6 @@ def group_voxels(
     return Voxels(_ops._voxel_weights(logits, order, starts, count, weighting), order, starts, count, index)
 
 
-def widened(tensor: Tensor) -> Tensor:
-    """The type that the kernels compute in: float32 for the half types, and otherwise the tensor's own."""
-    return tensor.float() if tensor.dtype in _HALF_TYPES else tensor
-
-
-@impl("gsst::voxel_fuse", "CompositeImplicitAutograd")
 def _fuse(
     points: Tensor,
     features: Tensor,
@@ -92,7 +87,6 @@ def _fuse(
     return *voxels.fuse(points, features), voxels.index
 
 
-@impl("gsst::voxel_stats", "CompositeImplicitAutograd")
 def _stats(
     points: Tensor,
     features: Tensor,
@@ -102,6 +96,22 @@ def _stats(
     weighting: str = "softmax",
 ) -> tuple[Tensor, Tensor]:
     return group_voxels(points, logits, voxel_size, mask, weighting, with_index=False).stats(features)
+
+
+def _shared_count(counts: Tensor) -> Tensor:
+    """The number of voxels. Under vmap there is one for each cloud, and only equal ones can be stacked."""
+    if counts.dim() and counts.min() != counts.max():
+        raise RuntimeError(
+            "gsst::voxel_fuse: expected every cloud under vmap to fill the same number of voxels, but got "
+            f"{counts.tolist()}"
+        )
+    return counts.max()
+
+
+registry.define("_voxel_count(Tensor counts) -> Tensor")
+registry.impl("_voxel_count", _shared_count, "CompositeExplicitAutograd")
+register_fake("gsst::_voxel_count")(lambda counts: counts.new_empty(()))
+register_vmap("gsst::_voxel_count", lambda info, in_dims, counts: (_ops._voxel_count(counts), None))
 
 
 @register_fake("gsst::_voxel_group")
@@ -136,8 +146,8 @@ def _keep_logits(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(*tensors)
 
 
-def _weights_backward(ctx: Any, by_weights: Tensor) -> tuple[Tensor | None, ...]:
-    return _ops._voxel_weights_backward(by_weights, *ctx.saved_tensors, ctx.weighting), None, None, None, None
+def _weights_backward(ctx: Any, by_weights: Tensor) -> list[Tensor]:
+    return [_ops._voxel_weights_backward(by_weights, *ctx.saved_tensors, ctx.weighting)]
 
 
 def _keep_features(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor, of_moments: bool) -> None:
@@ -145,7 +155,7 @@ def _keep_features(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor, of_mome
     ctx.save_for_backward(*inputs, output if of_moments else None)
 
 
-def _spread(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+def _spread(ctx: Any, gradient: Tensor) -> list[Tensor | None]:
     *inputs, moments = ctx.saved_tensors
     if ctx.of_moments:
         count = inputs[-1]
@@ -153,9 +163,14 @@ def _spread(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         gradient = torch.stack([gradient[0] / count.clamp(min=1), slope, moments[0]])
     wanted = ctx.needs_input_grad[:2]
     results = _ops._voxel_spread(gradient, *inputs, ctx.of_moments, *wanted)
-    return *(result if needed else None for result, needed in zip(results, wanted, strict=True)), *[None] * 3
+    return [result if needed else None for result, needed in zip(results, wanted, strict=True)]
 
 
-register_autograd("gsst::_voxel_weights", _weights_backward, setup_context=_keep_logits)
-register_autograd("gsst::_voxel_sum", _spread, setup_context=partial(_keep_features, of_moments=False))
-register_autograd("gsst::_voxel_moments", _spread, setup_context=partial(_keep_features, of_moments=True))
+composite("voxel_fuse", _fuse)
+composite("voxel_stats", _stats)
+differentiable("_voxel_weights", _keep_logits, _weights_backward)
+differentiable("_voxel_sum", partial(_keep_features, of_moments=False), _spread)
+differentiable("_voxel_moments", partial(_keep_features, of_moments=True), _spread)
+not_differentiable("_voxel_weights_backward", "_voxel_spread")
+constant("_voxel_group", "_voxel_count")
+waits_for_stream("voxel_fuse", "voxel_stats", "_voxel_group", "_voxel_count")

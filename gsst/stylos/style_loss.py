@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from gsst.ops.voxel import group_voxels, widened
+from gsst.ops.dispatch import widened
+from gsst.ops.voxel import group_voxels
 
 VOXEL_SIZE = 0.002  # at full resolution
 VARIANCE_EPSILON = 1e-5
