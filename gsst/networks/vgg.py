@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 from gsst.networks.vgg_stages import NativeLayer, NativeStem, Pool, Scratch, Stage, TorchLayer, TorchStem
 from gsst.networks.vgg_weights import (
@@ -16,6 +17,14 @@ from gsst.networks.vgg_weights import (
     VGG19_MODEL,
     layers_through,
     load_convolutions,
+)
+from gsst.ops.batching import is_transformed, one_by_one
+from gsst.ops.derivatives import (
+    NO_FORWARD_MODE,
+    NO_SECOND_DERIVATIVES,
+    may_differentiate,
+    refusal,
+    unrecorded,
 )
 from gsst.ops.library import build
 from gsst.profiling import profiled
@@ -90,10 +99,12 @@ class Vgg16:
             raise ValueError(
                 f"Expected at least {self.smallest_side} pixels a side, but got {list(image.shape)}"
             )
+        if unpack_dual(image).tangent is not None:  # here, as torch.compile cannot trace a `jvp` method
+            raise NotImplementedError(f"gsst::vgg: {NO_FORWARD_MODE}.")
         stages = [self._stems[pixels.shape[2]], *self._stages]
-        keep_gates = image.requires_grad and torch.is_grad_enabled()
+        keep_gates = torch.is_grad_enabled() and (image.requires_grad or is_transformed())
         with torch.autocast(image.device.type, enabled=False):
-            return _Pass.apply(pixels, stages, self._taps, keep_gates, self._precision)
+            return _Pass.apply(pixels, keep_gates, stages, self._taps, self._precision)[: len(self._taps)]
 
 
 class Vgg19(Vgg16):
@@ -102,44 +113,73 @@ class Vgg19(Vgg16):
     _LAYERS, _MODEL = VGG19_LAYERS, VGG19_MODEL
 
 
-class _Pass(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any,
-        image: Tensor,
-        stages: list[Stage],
-        taps: list[int],
-        keep_gates: bool,
-        precision: torch.dtype,
-    ) -> tuple[Tensor, ...]:
-        source, maps, all_gates = image, {}, []
-        for index, stage in enumerate(stages):
-            source, gates = stage.forward(source, keep_gates)
-            all_gates.append(gates)
-            if index in taps:
-                maps[index] = source.bfloat16() if precision == torch.float16 else source
-        ctx.stages, ctx.taps, ctx.precision = stages, taps, precision
-        ctx.save_for_backward(*all_gates)
-        ctx.set_materialize_grads(False)
-        return tuple(maps[index] for index in taps)
+class _Sweep(torch.autograd.Function):
+    """One run through the stages, in either direction, as `torch.func` can transform it."""
+
+    @classmethod
+    def vmap(cls, info: Any, in_dims: Any, *arguments: Any) -> tuple[Any, int]:
+        return one_by_one(cls.apply, info, in_dims, *arguments)
+
+
+class _Pass(_Sweep):
+    """Gives the maps, and then each stage's gates."""
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
-    @profiled("vgg backward")
-    def backward(ctx: Any, *map_gradients: Tensor | None) -> tuple[Tensor | None, ...]:
-        arriving = {tap: grad for tap, grad in zip(ctx.taps, map_gradients, strict=True) if grad is not None}
-        if not arriving:
-            return (None,) * 5
-        scale = _float16_scale(arriving.values()) if ctx.precision == torch.float16 else None
-        if scale is not None:
-            arriving = {tap: (grad * scale).half() for tap, grad in arriving.items()}
-        all_gates, deepest = ctx.saved_tensors, max(arriving)
-        gradient = arriving.pop(deepest).contiguous()
+    def forward(
+        image: Tensor, keep_gates: bool, stages: list[Stage], taps: list[int], precision: torch.dtype
+    ) -> tuple[Tensor | None, ...]:
+        source, maps, all_gates = image, {}, []
+        with unrecorded():
+            for index, stage in enumerate(stages):
+                source, gates = stage.forward(source, keep_gates)
+                all_gates.append(gates)
+                if index in taps:
+                    maps[index] = source.bfloat16() if precision == torch.float16 else source
+        return *(maps[index] for index in taps), *all_gates
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor | None, ...]) -> None:
+        _, _, ctx.stages, ctx.taps, ctx.precision = inputs
+        ctx.save_for_backward(*output[len(ctx.taps) :])
+        ctx.set_materialize_grads(False)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Any) -> tuple[Tensor | None, ...]:
+        arguments = (ctx.stages, ctx.taps, ctx.precision, *gradients[: len(ctx.taps)], *ctx.saved_tensors)
+        plain = torch.compiler.is_compiling() or not (is_transformed() or may_differentiate(*gradients))
+        with profiled("vgg backward"):
+            gradient = _image_gradient(*arguments) if plain else _Return.apply(*arguments)
+        return gradient, None, None, None, None
+
+
+def _image_gradient(
+    stages: list[Stage], taps: list[int], precision: torch.dtype, *tensors: Any
+) -> Tensor | None:
+    """`tensors` are the maps' gradients, and then each stage's gates."""
+    map_gradients, all_gates = tensors[: len(taps)], tensors[len(taps) :]
+    arriving = {tap: grad for tap, grad in zip(taps, map_gradients, strict=True) if grad is not None}
+    if not arriving:
+        return None
+    scale = _float16_scale(arriving.values()) if precision == torch.float16 else None
+    if scale is not None:
+        arriving = {tap: (grad * scale).half() for tap, grad in arriving.items()}
+    deepest = max(arriving)
+    gradient = arriving.pop(deepest).contiguous()
+    with unrecorded():
         for index in range(deepest, -1, -1):
             if index in arriving:
                 gradient += arriving[index]
-            gradient = ctx.stages[index].backward(gradient, all_gates[index])
-        return gradient if scale is None else gradient / scale, None, None, None, None
+            gradient = stages[index].backward(gradient, all_gates[index])
+    return gradient if scale is None else gradient / scale
+
+
+class _Return(_Sweep):
+    """The backward pass, when it is itself batched or recorded."""
+
+    forward = staticmethod(_image_gradient)
+    setup_context = staticmethod(lambda ctx, inputs, output: None)
+    backward = staticmethod(refusal("gsst::vgg", NO_SECOND_DERIVATIVES))
+    jvp = staticmethod(refusal("gsst::vgg", NO_FORWARD_MODE))
 
 
 def _float16_scale(gradients: Iterable[Tensor]) -> Tensor:
