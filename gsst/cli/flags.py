@@ -1,6 +1,7 @@
 """Flags made from settings dataclasses, and the TOML file that can give any flag."""
 
 import inspect
+import logging
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
@@ -11,9 +12,12 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 from typer import Context, Option
 
 from gsst.errors import GsstError
+from gsst.gast.settings import RETIRED
 from gsst.settings import check_value, refuse_unknown, without_none
 
-CONFIG_VERSION = 1
+CONFIG_VERSION = 2
+
+_REPEATED = "NUMBER"
 
 Flags = dict[str, Any]  # name -> Annotated[type, Option]
 
@@ -26,15 +30,25 @@ def optional(
 
 
 def flags_of(
-    kind: Any, panel: str | None = None, *, only: Iterable[str] | None = None, prefix: str = ""
+    kind: Any,
+    panel: str | None = None,
+    *,
+    only: Iterable[str] | None = None,
+    prefix: str = "",
+    repeated: Iterable[str] = (),
 ) -> Flags:
-    """A flag for each `gsst.settings.setting` of the dataclass `kind`, under a heading in --help."""
+    """A flag for each `gsst.settings.setting` of the dataclass `kind`, under a heading in --help.
+
+    One that is `repeated` reaches the command as a list where the user gives it more than once.
+    """
     flags = {}
     for entry in fields(kind):
         if only is None or entry.name in only:
             value, help, metavar = without_none(entry.type), entry.metadata["help"], None
             if get_origin(value) is Literal:  # a long list of choices would squeeze the column of help
                 help, metavar = f"{help} One of {', '.join(get_args(value))}.", "WORD"
+            if entry.name in repeated:
+                value, metavar = list[value], _REPEATED  # type: ignore[valid-type]
             default = False if entry.default is None else str(entry.default).lower()
             flags[prefix + entry.name] = optional(value, help, panel, metavar, show_default=default)
     return flags
@@ -67,6 +81,9 @@ def with_flags(*groups: Flags) -> Callable[[Callable[..., None]], Callable[..., 
 
         @wraps(command)
         def configured(config: None, **values: Any) -> None:
+            for name, value in values.items():
+                if value and get_args(flags[name])[1].metavar == _REPEATED and len(value) == 1:
+                    values[name] = value[0]
             command(**{name: value for name, value in values.items() if name in own or value is not None})
 
         added = [
@@ -88,13 +105,21 @@ def read_config(path: Path, flags: Flags) -> dict[str, Any]:
         values = {name.replace("-", "_"): value for name, value in table.items()}
         if len(values) < len(table):
             raise GsstError("A setting is given twice, with - and with _. Keep one.")
-        version = values.pop("version", CONFIG_VERSION)
+        version = values.pop("version", 1)
         check_value("version", version, int, 1)
         if version > CONFIG_VERSION:
             raise GsstError(f"Its version is {version}, and this gsst reads {CONFIG_VERSION}. Upgrade gsst.")
         for name, value in values.items():
             if isinstance(value, Mapping):
                 raise GsstError(f"Settings go at the top level. Remove the heading [{name}].")
+        if (
+            version == 1
+            and "gcfm_weight" in flags
+            and (retired := [name for name in RETIRED if name in values])
+        ):
+            values = {name: value for name, value in values.items() if name not in retired}
+            names = ", ".join(retired).replace("_", "-")
+            logging.getLogger("gsst").warning(f"{path} gives settings that GAST no longer has: {names}.")
         refuse_unknown(values, flags)
         return {name: _checked(name, value, flags[name], path.parent) for name, value in values.items()}
     except UnicodeDecodeError as error:

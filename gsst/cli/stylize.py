@@ -8,19 +8,19 @@ from typer import Option
 from gsst.cli.flags import flags_of, optional, with_flags
 from gsst.cli.options import JOB, Device
 from gsst.cli.profile import PROFILE
-from gsst.gast.settings import PRESETS, GastSettings
+from gsst.gast.settings import PRESETS, REGION_CONTROLS, GastSettings
 from gsst.scene.settings import ViewpointSettings
 from gsst.stylos.settings import PUBLISHED, StylosSettings
 
 _RUN = ("steps", "resolution", "seed")
-_CONTROLS = ("strength", "geometry", "stroke_size", "keep_colors", "split_budget")
+_CONTROLS = (*REGION_CONTROLS, "keep_colors", "split_budget")
 
 _STYLES = {
     "style_weight": optional(list[float], "Each style's share of a blend.", "Controls", "WEIGHT"),
     "region": optional(
         list[str],
         "Where each style goes: box: and two corners, sphere: and a centre and radius "
-        "(as in sphere:0,1,0,2), a folder of masks, or rest.",
+        "(as in sphere:0,1,0,2), a folder of masks, or rest. Strength, detail, geometry, stroke size and feather can each be given once for each region.",
         "Controls",
         "SHAPE|PATH",
     ),
@@ -46,7 +46,7 @@ _CAPTURE = {
         int, "The most frames to take from a video (Stylos: 32), or photos for Stylos.", "Captures"
     ),
     "reconstruct_steps": optional(int, "As for `gsst reconstruct`.", "Captures"),
-    "reconstruct_resolution": optional(int, "By default, that of the stylization.", "Captures"),
+    "reconstruct_resolution": optional(int, "By default, enough for the close-ups.", "Captures"),
     "reconstruct_gaussians": optional(int, "As for `gsst reconstruct`.", "Captures"),
 }
 _STYLOS = {
@@ -66,7 +66,7 @@ _NETWORKS = {
 }
 FLAG_GROUPS = (
     flags_of(GastSettings, only=_RUN),
-    flags_of(GastSettings, "Controls", only=_CONTROLS),
+    flags_of(GastSettings, "Controls", only=_CONTROLS, repeated=REGION_CONTROLS),
     _STYLES,
     _CAMERAS,
     flags_of(ViewpointSettings, "Views"),

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from gsst.gast.colors import ColorMap
-from gsst.gast.frame import scene_extent, view_widths
-from gsst.gast.regions import UNTOUCHED
-from gsst.gast.schedule import COARSE_SIDE
+from gsst.gast.frame import Frame, scene_extent, view_widths
+from gsst.gast.knobs import K
+from gsst.gast.regions import Regions
 from gsst.gast.settings import GastSettings
 from gsst.gast.split import choose_halvings, split
+from gsst.gast.styles import Recoloring
 from gsst.profiling import profiled
 from gsst.scene.cameras import Cameras
 from gsst.scene.render import render
@@ -19,78 +19,93 @@ from gsst.scene.splats import SH_DC, Splats
 
 _PROBE_VIEWS, _PROBE_SIDE = 16, 252
 _WIDTH_VIEWS = 96
-_STROKE_AREA = 1.0  # the most pixels of a probe that one Gaussian should fill, at stroke size 1
-_WIDEST_SPLIT = 0.08  # standard deviation, in view widths; the pieces of a wider one land anywhere
+_STROKE_AREA = 2.0  # the most pixels of a probe that one Gaussian should fill, at stroke size 1 and no zoom
 
 
 @dataclass(frozen=True)
 class Anchor:
+    """Where the Gaussians of a run start."""
+
     splats: Splats  # in the working frame, with the constant harmonic alone
     sh_rest: Tensor | None  # [N, K - 1, 3], or None where it is all zero
-    labels: Tensor  # [N] the region of each Gaussian
+    shares: Tensor  # [N, regions]
     parents: Tensor  # [N] the row of the input that each came from
-    reach: Tensor  # [N] the unit of each one's position rate; 0 outside the regions
+    reach: Tensor  # [N] the unit of each one's position rate
 
 
-@torch.no_grad()
-@profiled("anchor")
-def make_anchor(
-    splats: Splats,
-    labels: Tensor,
-    recolor: Sequence[ColorMap],
-    cameras: Cameras,
-    near: float,
-    settings: GastSettings,
-) -> Anchor:
-    """`recolor` has a map for each region, and `cameras` are the training views in a shuffled order."""
-    probes = cameras[:_PROBE_VIEWS].resized(_PROBE_SIDE)
-    dc, rest = _recolored(splats, labels, recolor, probes, near, settings)
-    splats, parents = replace(splats, sh=dc), torch.arange(len(splats), device=splats.device)
-    painted = labels != UNTOUCHED
-    widths = view_widths(splats.means, cameras[:_WIDTH_VIEWS], near)
+class Anchors:
+    """Makes anchors of the input's Gaussians or of their pieces.
 
-    if settings.changes_geometry and (budget := int(settings.split_budget * int(painted.sum()))):
-        allowed = painted & (splats.log_scales.amax(dim=1).exp() < _WIDEST_SPLIT * widths)
-        stroke_area = _STROKE_AREA * settings.stroke_size**2
-        splats, parents = split(splats, choose_halvings(splats, allowed, budget, stroke_area, probes, near))
-    widths = (painted * widths * settings.stroke_size**0.5)[parents]
-    if settings.changes_geometry and settings.least_size:
-        share = min(settings.strength, 1.0) * min(settings.geometry, 1.0)
-        splats = _widened(splats, widths * (share * settings.least_size / COARSE_SIDE))
-    reach = widths if settings.position_unit == "view" else painted[parents] * scene_extent(cameras)
-    return Anchor(splats, rest[parents] if rest.any() else None, labels[parents], parents, reach)
+    `settings` and `recolorings` are those of each region, and `cameras` the training views, shuffled.
+    """
+
+    @torch.no_grad()
+    @profiled("anchor")
+    def __init__(
+        self,
+        splats: Splats,
+        shares: Tensor,
+        settings: Sequence[GastSettings],
+        recolorings: Sequence[Recoloring],
+        cameras: Cameras,
+        frame: Frame,
+    ) -> None:
+        self._splats, self._settings, self._recolorings, self._frame = splats, settings, recolorings, frame
+        self._probes = cameras[:_PROBE_VIEWS].resized(_PROBE_SIDE)
+        self._stroke_sizes = shares.new_tensor([each.stroke_size for each in settings])[shares.argmax(dim=1)]
+        reach = view_widths(splats.means, cameras[:_WIDTH_VIEWS], frame.near) * self._stroke_sizes.sqrt()
+        if settings[0].position_unit == "extent":
+            reach.fill_(scene_extent(cameras))
+        self._flattening = shares.new_tensor(
+            [each.changes_colors * min(each.strength, 1.0) * (1 - each.view_dependence) for each in settings]
+        )
+        folds = bool(self._flattening.any()) and splats.sh_degree > 0
+        self._mean_rest = _mean_of_higher_harmonics(splats, self._probes, frame.near) if folds else None
+        self.whole = self.of(splats, shares, torch.arange(len(splats), device=splats.device), reach)
+        """Before splitting: what views are compared with."""
+
+    def of(self, pieces: Splats, shares: Tensor, parents: Tensor, reach: Tensor) -> Anchor:
+        """`pieces` give the shapes, and their parents the colours."""
+        flat, sh = (shares @ self._flattening)[:, None, None], self._splats.sh
+        dc = sh[:, :1][parents]
+        if self._mean_rest is not None:
+            dc += flat * self._mean_rest[parents]
+        # The higher harmonics are most of a scene's memory, so they are not copied only to be zeroed.
+        rest = sh[:, 1 : None if (flat < 1).any() else 1][parents].mul_(1 - flat)
+        _recolor(dc, rest, shares, self._recolorings)
+        return Anchor(replace(pieces, sh=dc), rest if rest.any() else None, shares, parents, reach)
+
+    @torch.no_grad()
+    @profiled("split")
+    def split(self, regions: Regions) -> Anchor:
+        """With the Gaussians that are too large to carry a stroke in pieces."""
+        whole, common = self.whole, self._settings[0]
+        # Splitting changes the picture a little, so it too fades in with strength.
+        eagerness = [each.changes_geometry * min(4 * each.strength, 1) for each in self._settings]
+        wanted = whole.shares @ whole.shares.new_tensor(eagerness)
+        if not (budget := int(common.split_budget * float(wanted.sum()))):
+            return whole
+        stroke_area = K("stroke_area", _STROKE_AREA) / max(common.zoom, 1) ** 2
+        fineness = wanted / self._stroke_sizes**2
+        halvings = choose_halvings(
+            whole.splats, fineness, budget, stroke_area, self._probes, self._frame.near
+        )
+        pieces, parents = split(whole.splats, halvings)
+        # A large Gaussian may reach out of its region. The pieces that land outside are not painted.
+        own = regions.shares(pieces, self._frame.leave(pieces).means)
+        shares = torch.where(halvings[parents, None] > 0, own, whole.shares[parents])
+        return self.of(pieces, shares, parents, whole.reach[parents])
 
 
-def _recolored(
-    splats: Splats,
-    labels: Tensor,
-    recolor: Sequence[ColorMap],
-    probes: Cameras,
-    near: float,
-    settings: GastSettings,
-) -> tuple[Tensor, Tensor]:
-    """The constant harmonic and the higher ones, after the colour match."""
-    if not settings.changes_colors:
-        return splats.sh[:, :1].contiguous(), splats.sh[:, 1:]
-    flattening = min(settings.strength, 1.0) * (1 - settings.view_dependence)
-    # The higher harmonics are most of a scene's memory, so they are not copied only to be zeroed.
-    keeps_some = flattening < 1 or bool((labels == UNTOUCHED).any())
-    dc, rest = splats.sh[:, :1].clone(), splats.sh[:, 1 : None if keeps_some else 1].clone()
-    if flattening and splats.sh_degree:
-        shares = flattening * (labels != UNTOUCHED)[:, None, None]
-        dc += shares * _mean_of_higher_harmonics(splats, probes, near)
-        rest *= 1 - shares
-    for label, color_map in enumerate(recolor):
-        rows = labels == label
-        dc[rows] = (color_map(0.5 + SH_DC * dc[rows]) - 0.5) / SH_DC
-        rest[rows] = color_map.linear(rest[rows])
-    return dc, rest
-
-
-def _widened(splats: Splats, deviations: Tensor) -> Splats:
-    """Blurred by `deviations` [N]. Gaussians finer than a pixel give speckle, and gaps from closer."""
-    log_scales = torch.logaddexp(2 * splats.log_scales, 2 * deviations.log()[:, None]) / 2
-    return replace(splats, log_scales=log_scales)
+def _recolor(dc: Tensor, rest: Tensor, shares: Tensor, recolorings: Sequence[Recoloring]) -> None:
+    """Changes the constant harmonic and the higher ones in place."""
+    colors, old_rest = 0.5 + SH_DC * dc, rest if len(recolorings) == 1 else rest.clone()
+    for share, recoloring in zip(shares.unbind(dim=1), recolorings, strict=True):
+        if recoloring.parts:
+            rows = share > 0
+            share, color, higher = share[rows, None, None], colors[rows], old_rest[rows]
+            dc[rows] += share * (recoloring(color) - color) / SH_DC
+            rest[rows] += share * (recoloring.linear(higher) - higher)
 
 
 def _mean_of_higher_harmonics(splats: Splats, cameras: Cameras, near: float) -> Tensor:

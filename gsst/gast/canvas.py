@@ -1,58 +1,85 @@
 """The parameters that a run changes, and their optimisers."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
-from gsst.gast.anchor import Anchor
+from gsst.gast.anchor import Anchor, Anchors
 from gsst.gast.frame import Frame
-from gsst.gast.regions import UNTOUCHED
+from gsst.gast.knobs import K
+from gsst.gast.lattice import Lattice
 from gsst.gast.schedule import Stage
 from gsst.gast.settings import GastSettings
 from gsst.ops.adam import Adam, Group
 from gsst.profiling import profiled
+from gsst.scene.cameras import Cameras
 from gsst.scene.splats import SH_DC, Splats
 
 _GEOMETRY = ("means", "quats", "log_scales", "opacity_logits")
-_ROW_FACTS = ("labels", "parents", "reach")
+_FARTHEST = 0.025  # that a Gaussian moves along an axis, in view widths, at geometry 1
+_MOST_GROWTH, _MOST_SHRINKING = 0.6, 1.2  # of a log-scale; more makes needles and gaps
+_MOST_FADING = 3.0  # of an opacity's logit, either way
 
 
 class Canvas:
-    """The scene as painted so far. Rows outside the regions have rate 0, so they never change."""
+    """The scene as painted so far. `settings` are those of each region; rows outside them never change."""
 
-    def __init__(self, anchor: Anchor, color_axes: Tensor, settings: GastSettings) -> None:
-        self.anchor, self._settings = anchor, settings
+    def __init__(self, anchor: Anchor, color_axes: Tensor, settings: Sequence[GastSettings]) -> None:
+        self.anchor, self._settings, common = anchor, settings, settings[0]
         self._color_axes = color_axes.to(anchor.splats.device)
-        self._painted = anchor.labels != UNTOUCHED
-        self._color_limit = torch.where(self._painted, 0.5 / SH_DC, torch.inf)[:, None, None]
-        self._stages = dict.fromkeys(_GEOMETRY if settings.changes_geometry else (), Stage.GEOMETRY)
-        if settings.changes_colors:
+
+        def per_row(value: Callable[[GastSettings], float]) -> Tensor:
+            return anchor.shares @ anchor.shares.new_tensor([value(each) for each in settings])
+
+        coloring = per_row(lambda each: each.changes_colors * each.strength)
+        moving = per_row(lambda each: each.changes_geometry * each.strength * each.geometry)
+        reshaping = moving.clamp(max=1)  # Past 1, faster shapes only make needles and blobs.
+        self.painted, self._colored = (coloring > 0) | (moving > 0), coloring > 0
+        self._stages = dict.fromkeys(_GEOMETRY if moving.any() else (), Stage.GEOMETRY)
+        if coloring.any():
             self._stages["sh"] = Stage.COLOR
         start = anchor.splats.tensors()
         self._parameters = {name: start[name].clone().requires_grad_() for name in self._stages}
 
-        shape_rate = settings.strength * settings.geometry
-        self._rates = {
-            "sh": settings.color_rate * settings.strength,
-            "means": settings.position_rate * shape_rate,
-            # Past 1, faster shapes only make needles and blobs; positions carry the rest.
-            "quats": settings.rotation_rate * min(shape_rate, 1),
-            "log_scales": settings.scale_rate * min(shape_rate, 1),
-            "opacity_logits": settings.opacity_rate * min(shape_rate, 1),
+        rates = {
+            "sh": (common.color_rate, coloring),
+            "means": (common.position_rate, moving * anchor.reach),
+            "quats": (common.rotation_rate, reshaping),
+            "log_scales": (common.scale_rate, reshaping),
+            "opacity_logits": (common.opacity_rate, reshaping),
         }
-        row_rates = None if self._painted.all() else self._painted.float()
+        self._rates = {name: rate for name, (rate, _) in rates.items()}
         groups = {}
         for name, parameter in self._parameters.items():
-            drift = 0.0 if name in ("sh", "means") else settings.drift_weight
+            drift = 0.0 if name in ("sh", "means") else common.drift_weight
             groups[name] = Group(
                 # For colours, Adam moves a step along the axes, which `update` then adds to them.
                 parameter.new_zeros(len(parameter), len(color_axes)) if name == "sh" else parameter,
                 self._rates[name],
                 anchor=start[name] if drift else None,
                 drift=drift,
-                row_rates=anchor.reach if name == "means" else row_rates,
+                row_rates=rates[name][1],
             )
+        self._lattice = None
+        if common.bend_rate and moving.any():
+            self._lattice = Lattice(start["means"], K("cell", 0.01) * anchor.reach)
+            self._rates["bend"], self._bend_units = common.bend_rate, rates["means"][1][:, None]
+            groups["bend"] = Group(torch.zeros_like(self._lattice.positions), common.bend_rate)
         # Each group counts its own steps, so this is one Adam for each stage.
-        self._adam = Adam(groups)
+        self._adam = Adam(groups, betas=tuple(K("betas", (0.9, 0.999))), eps=K("eps", 1e-15))
+
+        # Most formats store base colours in 0..1. One that starts outside is only kept from going farther.
+        self._bounds = {"sh": (start["sh"].clamp(max=-0.5 / SH_DC), start["sh"].clamp(min=0.5 / SH_DC))}
+        if common.bounded and moving.any():
+            farthest = (K("far", _FARTHEST) * moving * anchor.reach)[:, None]
+            for name, down, up in (
+                ("means", farthest, farthest),
+                ("log_scales", K("shrinking", _MOST_SHRINKING), K("growth", _MOST_GROWTH)),
+                ("opacity_logits", _MOST_FADING, _MOST_FADING),
+            ):
+                self._bounds[name] = (start[name] - down, start[name] + up)
 
     def splats(self, stage: Stage | None = None) -> Splats:
         """The scene in the working frame, with gradients for the parameters of `stage` alone."""
@@ -60,26 +87,32 @@ class Canvas:
             name: parameter if stage and self._stages[name] in stage else parameter.detach()
             for name, parameter in self._parameters.items()
         }
-        return Splats(**self.anchor.splats.tensors() | live, antialiased=self.anchor.splats.antialiased)
+        return self.anchor.splats.with_tensors(live)
 
     @torch.no_grad()
     @profiled("update")
-    def update(self, stage: Stage, rate: float) -> None:
+    def update(self, stage: Stage, rate: float, camera: Cameras) -> None:
         """Takes one step along the gradients, with every learning rate times `rate`."""
         for name, group in self._adam.groups.items():
             group.rate = self._rates[name] * rate
-        colors = self._parameters.get("sh")
+        colors, means = self._parameters.get("sh"), self._parameters.get("means")
+        color_step = bend = None
         if colors is not None and colors.grad is not None:
-            step = self._adam.groups["sh"].parameter.zero_()
-            step.grad, colors.grad = colors.grad[:, 0] @ self._color_axes.T, None
-            self._adam.step()
-            colors[:, 0].addmm_(step, self._color_axes)
-            colors.clamp_(-self._color_limit, self._color_limit)  # most formats store base colours in 0..1
-        else:
-            self._adam.step()
-        if Stage.GEOMETRY in stage and self._settings.tether:
-            for name in _GEOMETRY:
-                self._parameters[name].lerp_(getattr(self.anchor.splats, name), self._settings.tether * rate)
+            color_step = self._adam.groups["sh"].parameter.zero_()
+            color_step.grad, colors.grad = colors.grad[:, 0] @ self._color_axes.T, None
+        if self._lattice and means is not None and means.grad is not None:
+            bend = self._adam.groups["bend"].parameter.zero_()
+            pull = self._lattice.gather(means.grad)
+            rays = torch.nn.functional.normalize(self._lattice.positions - camera.centers, dim=1)
+            bend.grad = pull * K("side", 1) + rays * (rays * pull).sum(dim=1, keepdim=True) * K("boost", 3)
+        self._adam.step()
+        if color_step is not None:
+            colors[:, 0].addmm_(color_step, self._color_axes)
+        if bend is not None:
+            means.addcmul_(self._lattice.spread(bend), self._bend_units)
+        for name, bounds in self._bounds.items():
+            if name in self._stages and self._stages[name] in stage:
+                self._parameters[name].clamp_(*bounds)
 
     def is_finite(self) -> bool:
         return all(bool(parameter.isfinite().all()) for parameter in self._parameters.values())
@@ -90,24 +123,21 @@ class Canvas:
         current, parents = self.splats(), self.anchor.parents
         result, world = source[parents], frame.leave(current)
         moved = parents.bincount()[parents] > 1
-        if self._settings.changes_geometry and self._settings.least_size:
-            moved |= self._painted
         for name in _GEOMETRY:
             changed = getattr(current, name) != getattr(self.anchor.splats, name)
             moved |= changed.reshape(len(current), -1).any(dim=1)
         for name in _GEOMETRY:
             getattr(result, name)[moved] = getattr(world, name)[moved]
-        if self._settings.changes_colors:
-            rows, rest = self._painted, self.anchor.sh_rest
-            result.sh[rows, :1] = current.sh[rows]
-            result.sh[rows, 1:] = 0.0 if rest is None else rest[rows]
+        rows, rest = self._colored, self.anchor.sh_rest
+        result.sh[rows, :1] = current.sh[rows]
+        result.sh[rows, 1:] = 0.0 if rest is None else rest[rows]
         return result
 
     def state_dict(self) -> dict[str, Tensor]:
         """The anchor is part of it: a GPU sums in no fixed order, so it may not split the same way twice."""
         parts = {
             "anchor": self.anchor.splats.tensors(),
-            "rows": {name: getattr(self.anchor, name) for name in _ROW_FACTS},
+            "rows": {name: getattr(self.anchor, name) for name in ("shares", "parents", "reach")},
             "parameters": self._parameters,
             "adam": self._adam.state_dict(),
         }
@@ -117,18 +147,16 @@ class Canvas:
             for name, tensor in tensors.items()
         }
 
-    def restored(self, state: dict[str, Tensor]) -> "Canvas":
+    def restored(self, state: dict[str, Tensor], anchors: Anchors) -> "Canvas":
         def part(prefix: str) -> dict[str, Tensor]:
             names = [name for name in state if name.startswith(prefix)]
-            return {name.removeprefix(prefix): state[name].to(self._painted.device) for name in names}
+            return {name.removeprefix(prefix): state[name].to(self.painted.device) for name in names}
 
-        rows, rest = part("rows."), self.anchor.sh_rest
-        splats = Splats(**part("anchor."), antialiased=self.anchor.splats.antialiased)
-        rest = None if rest is None else rest[rows["parents"]]
-        anchor = Anchor(splats, rest, **rows)
+        splats = self.anchor.splats.with_tensors(part("anchor."))
+        anchor = replace(anchors.of(splats, **part("rows.")), splats=splats)
         canvas = Canvas(anchor, self._color_axes, self._settings)
         with torch.no_grad():
             for name, tensor in part("parameters.").items():
                 canvas._parameters[name].copy_(tensor)
-        canvas._adam.load_state_dict(part("adam."))
+        canvas._adam.load_state_dict(canvas._adam.state_dict() | part("adam."))
         return canvas

@@ -7,14 +7,16 @@ import torch
 from torch import Tensor
 
 _LEAST_VARIANCE = 1e-8
+_SAMPLES = 1024
 
 
 @dataclass(frozen=True)
 class Palette:
-    """How colours are spread. Like `ColorMap`, it holds float64 tensors on the CPU."""
+    """How colours are spread. Like `ColorMap`, it is on the CPU, with its moments in float64."""
 
     mean: Tensor  # [3]
     covariance: Tensor  # [3, 3]
+    samples: Tensor  # [S, 3] float32 colours that stand for equal shares of it
 
     @staticmethod
     def of(colors: Tensor, weights: Tensor | None = None) -> "Palette":
@@ -24,7 +26,7 @@ class Palette:
         weights = weights / weights.sum()
         mean = weights @ colors
         centered = colors - mean
-        return Palette(mean, (centered.T * weights) @ centered)
+        return Palette(mean, (centered.T * weights) @ centered, _sample(colors, weights))
 
     @staticmethod
     def blend(palettes: Sequence["Palette"], weights: Sequence[float]) -> "Palette":
@@ -32,7 +34,9 @@ class Palette:
         shares = torch.tensor(weights, dtype=torch.float64)
         means = torch.stack([palette.mean for palette in palettes], dim=-1)
         covariances = torch.stack([palette.covariance for palette in palettes], dim=-1)
-        return Palette(means @ shares, covariances @ shares)
+        samples = torch.cat([palette.samples for palette in palettes])
+        mixed = _sample(samples, shares.repeat_interleave(_SAMPLES) / _SAMPLES)
+        return Palette(means @ shares, covariances @ shares, mixed)
 
     def axes(self) -> Tensor:
         """[3, 3] rows along which the colours vary, as long as they vary. The longest is as long as white."""
@@ -50,17 +54,10 @@ class ColorMap:
     offset: Tensor  # [3]
 
     @staticmethod
-    def identity() -> "ColorMap":
-        return ColorMap(torch.eye(3, dtype=torch.float64), torch.zeros(3, dtype=torch.float64))
-
-    @staticmethod
     def between(source: Palette, target: Palette, floor: float = _LEAST_VARIANCE) -> "ColorMap":
         """Gives `source` the moments of `target`. `floor` keeps a grey source's noise from growing."""
         matrix = _power(target.covariance, 0.5, _LEAST_VARIANCE) @ _power(source.covariance, -0.5, floor)
         return ColorMap(matrix, target.mean - matrix @ source.mean)
-
-    def lerp(self, other: "ColorMap", share: float) -> "ColorMap":
-        return ColorMap(self.matrix.lerp(other.matrix, share), self.offset.lerp(other.offset, share))
 
     def linear(self, differences: Tensor) -> Tensor:
         """Maps differences of colours [..., 3], such as the higher harmonics."""
@@ -68,6 +65,13 @@ class ColorMap:
 
     def __call__(self, colors: Tensor) -> Tensor:
         return (self.linear(colors) + self.offset.to(colors)).clamp_(0, 1)
+
+
+def _sample(colors: Tensor, weights: Tensor) -> Tensor:
+    """One from each equal share of the weights, which sum to 1. Even steps would follow a picture's columns."""
+    offsets = torch.rand(_SAMPLES, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+    rows = torch.searchsorted(weights.cumsum(dim=0), (torch.arange(_SAMPLES) + offsets) / _SAMPLES)
+    return colors[rows.clamp(max=len(colors) - 1)].float()
 
 
 def _power(covariance: Tensor, exponent: float, floor: float) -> Tensor:

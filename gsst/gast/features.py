@@ -1,4 +1,4 @@
-"""The three modalities of a picture, as the network sees them."""
+"""The modalities of a picture, as the network sees them."""
 
 from dataclasses import dataclass
 
@@ -12,6 +12,9 @@ from gsst.ops.edges import canny
 Maps = list[Tensor]
 """Feature maps, each [positions, channels]."""
 
+Features = dict[str, Maps]
+"""By modality: color, surface, depth and edge, in that order."""
+
 CELL = 4
 """Pixels of the network's input across one position of its feature maps."""
 
@@ -24,21 +27,12 @@ class Extractor:
     def maps(self, picture: Tensor) -> Maps:
         return [layer.flatten(0, 1) for layer in self.vgg(picture)]
 
-    def shape_maps(self, depth: Tensor, factor: int) -> Maps:
+    def depth_features(self, depth: Tensor, factor: int) -> Features:
         """Those of the depth and edge modalities that are in use. Edges are found before shrinking."""
-        maps = self.maps(shrink(depth, factor)) if self.settings.depth_features else []
+        features = {"depth": self.maps(shrink(depth, factor))} if self.settings.depth_features else {}
         if self.settings.edge_features:
-            maps += self.maps(shrink(depth_edges(depth, self.settings.edge_threshold), factor))
-        return maps
-
-    def matched(self, color: Maps, shape: Maps) -> Maps:
-        """The maps that take part in matching."""
-        return color + shape if self.settings.color_features else shape
-
-    def groups(self, matched: Maps) -> tuple[int, ...] | None:
-        """How many of the matched maps share each cosine."""
-        layers = len(self.vgg.layers)
-        return None if self.settings.joint_cosine else (layers,) * (len(matched) // layers)
+            features["edge"] = self.maps(shrink(depth_edges(depth, self.settings.edge_threshold), factor))
+        return features
 
 
 def depth_edges(depth: Tensor, threshold: float) -> Tensor:

@@ -8,11 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gsst.gast.pictures import blur
-
 # Moments are compared relative to the style's variance. A style of one flat colour has none.
 _LEAST_VARIANCE = 1e-3
-_RELIEF_TOLERANCE = 0.01  # of the depth
 
 
 @dataclass(frozen=True)
@@ -93,26 +90,3 @@ def content_loss(rows: Tensor, reference: Tensor, weights: Tensor) -> Tensor:
 
 def total_variation(color: Tensor) -> Tensor:
     return (color.diff(dim=0).square().mean() + color.diff(dim=1).square().mean()) / 2
-
-
-def details(color: Tensor) -> Tensor:
-    """[H * W, 6] each pixel's differences from the next one down and across, about as large as colours."""
-    down, across = color.diff(dim=0, append=color[-1:]), color.diff(dim=1, append=color[:, -1:])
-    return 4 * torch.cat([down, across], dim=-1).flatten(0, 1)
-
-
-def speckle(color: Tensor) -> Tensor:
-    """The mean squared second difference: small along strokes and gradients, large at lone pixels."""
-    return (color.diff(n=2, dim=0).square().mean() + color.diff(n=2, dim=1).square().mean()) / 2
-
-
-def stroke_heights(color: Tensor, radius: int) -> Tensor:
-    """[H, W] how much brighter each pixel is than its surroundings."""
-    brightness = color.detach().mean(dim=-1)
-    return blur(brightness, max(1, radius // 8)) - blur(brightness, radius)
-
-
-def relief_loss(surface: Tensor, target: Tensor, weights: Tensor) -> Tensor:
-    """Pulls inverse depth [H, W] towards `target`, but lets go where an outline has moved across a pixel."""
-    error = (surface / target - 1) / _RELIEF_TOLERANCE
-    return (weights * error.square().log1p()).sum()

@@ -1,167 +1,196 @@
-"""The loss of one view."""
+"""The loss of one shot."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from gsst.gast import losses
 from gsst.gast.anchor import Anchor
 from gsst.gast.cache import ViewCache
-from gsst.gast.features import Extractor, Maps, stretch
-from gsst.gast.pictures import shrink
-from gsst.gast.regions import UNTOUCHED, render_regions
+from gsst.gast.features import Extractor, Features, Maps, stretch
+from gsst.gast.grain import BLOCK, grain
+from gsst.gast.knobs import K
+from gsst.gast.pictures import blur, shrink
+from gsst.gast.regions import render_regions
 from gsst.gast.schedule import Level, Stage
+from gsst.gast.settings import GastSettings
+from gsst.gast.shots import Shot
+from gsst.gast.structure import structure_loss
+from gsst.gast.surface import lit_surface
 from gsst.gast.targets import Target
-from gsst.gast.views import View, cell_weights, crop_cameras
-from gsst.ops.gcfm import gcfm_loss
+from gsst.gast.tones import brightness
+from gsst.gast.views import cell_weights
 from gsst.profiling import profiled
-from gsst.scene.cameras import Cameras
 from gsst.scene.render import pair_counts, render
 from gsst.scene.splats import Splats
 
 # A miss costs one render and one network pass. On a GPU that is milliseconds, and memory is dearer.
 _CACHE_BYTES = {"cpu": 768 << 20, "cuda": 192 << 20}
-_OUTLINE_GAIN = 2  # a pixel is wholly inside the outline from half covered
-_RELIEF_RADIUS = 0.03  # of the view's long side, at stroke size 1
-_RELIEF_HEIGHT = 0.15  # of the depth, for a stroke that is brighter than its surroundings by 1
 
 
 @dataclass(frozen=True)
 class _Reference:
-    """The anchor, seen from one view."""
+    """The anchor, in one shot."""
 
+    color: Tensor  # [H, W, 3]
     depth: Tensor  # [H, W] blended inverse depth
     alpha: Tensor  # [H, W]
+    shares: Tensor  # [H, W, regions]
     content: Maps
     cells: Tensor  # [regions, positions] weights of the feature rows; each region's sum to 1
-    pixels: Tensor  # [regions, h * w] the same for the pixels of the network's input
-    shares: Tensor  # [regions] of the painted area
+    areas: Tensor  # [regions] shares of the painted area
 
     def __iter__(self) -> Iterator[Tensor]:
-        return iter((self.depth, self.alpha, *self.content, self.cells, self.pixels))
+        return iter((self.color, self.depth, self.alpha, self.shares, *self.content, self.cells))
+
+    def weights(self, factor: int) -> Tensor:
+        """[regions, squares] like `cells`, for squares of `factor` pixels."""
+        return _unit(shrink(self.shares, factor).flatten(0, 1).T)
 
 
 class Objective:
-    """The weighted terms of the loss at one level. Only a view's first call waits for the device."""
+    """The weighted terms of the loss. Only its first call waits for the device."""
 
     def __init__(
         self,
         anchor: Anchor,
-        cameras: Cameras,
-        views: list[View],
         near: float,
         level: Level,
+        regions: Sequence[GastSettings],
         targets: list[Target],
         extractor: Extractor,
     ) -> None:
-        self._anchor, self._views, self._near, self._level = anchor, views, near, level
+        self._anchor, self._near, self._level = anchor, near, level
         self._targets, self._extractor, self._settings = targets, extractor, extractor.settings
-        self._cameras = crop_cameras(cameras, views, level)
-        self._paints_all = len(targets) == 1 and bool((anchor.labels != UNTOUCHED).all())
+        self._paints_all = len(targets) == 1 and bool((anchor.shares == 1).all())
         mean_color = torch.stack([target.pixels.mean for target in targets]).mean(dim=0)
         self._background = mean_color if self._settings.neutral_background else None
-        self._pairs = pair_counts(len(views), anchor.splats.device)
+        self._spread = (
+            torch.stack([target.pixels.covariance.trace() / 3 for target in targets])
+            .mean()
+            .sqrt()
+            .clamp(min=0.05)
+        )
+        self._holds = mean_color.new_tensor([each.detail**2 / max(each.strength, 0.1) for each in regions])
+        self._reliefs = mean_color.new_tensor([each.changes_geometry * each.geometry for each in regions])
+        self._pairs, self._most_pairs = pair_counts(1, anchor.splats.device)[0], 0
         budget = _CACHE_BYTES[anchor.splats.device.type]
         self._references: ViewCache[_Reference] = ViewCache(budget)
-        self._frozen_shapes: ViewCache[Maps] = ViewCache(budget)
 
     @profiled("losses")
-    def __call__(self, splats: Splats, view: int, stage: Stage) -> dict[str, Tensor]:
-        settings = self._settings
-        reference = self._references.get(view, lambda: self._reference(view))
-        color, depth, alpha = self._render(splats, view)
-        coverage = alpha
-        if settings.coverage_weight and Stage.GEOMETRY in stage:
-            # The style would paint the empty space beside an outline with wisps, so it gets no say there.
-            inside = (_OUTLINE_GAIN * reference.alpha).clamp(max=1)
-            color = color.detach().lerp(color, inside[..., None])
-            depth, alpha = depth.detach().lerp(depth, inside), alpha.detach().lerp(alpha, inside)
-        small = shrink(color, self._level.shrink)
-        color_maps = self._extractor.maps(small)
-        if Stage.GEOMETRY in stage:
-            shape_maps = self._shape_maps(depth, alpha, view)
-        elif settings.changes_geometry:
-            # Shapes change before this view comes up again, or soon after, so keeping them would not pay.
-            shape_maps = self._shape_maps(depth.detach(), alpha.detach(), view)
+    def __call__(self, splats: Splats, sh_rest: Tensor | None, shot: Shot, stage: Stage) -> dict[str, Tensor]:
+        settings, factor = self._settings, self._level.shrink
+        color, depth, alpha = self._render(splats, sh_rest, shot)
+        if shot.view is None:
+            reference = self._reference(shot)
         else:
-            shape_maps = self._frozen_shapes.get(
-                view, lambda: self._shape_maps(depth.detach(), alpha.detach(), view)
+            reference = self._references.get(shot.view, lambda: self._reference(shot))
+        # Pixel terms are means over the shot. This makes them means over what is painted, as the others are.
+        density = 1 / reference.shares.sum(dim=-1).mean().clamp(min=0.05)
+        terms = {}
+        if settings.coverage_weight:
+            radius = K("band", 2) * (1 if not shot.rank else 2)
+            near_by = blur(reference.alpha, radius)
+            most, least = (4 * near_by).clamp(max=1), reference.alpha.minimum((4 * near_by - 3).clamp(min=0))
+            most = torch.where(
+                near_by > reference.alpha + 0.05,
+                most,
+                reference.alpha.maximum(most * (reference.alpha > 0.5)),
+            )
+            error = (
+                (alpha - most).relu()
+                + K("holes", 1) * (least - alpha).relu().square()
+                + K("cover", 0.5) * (alpha - reference.alpha).square()
+            )
+            if not self._paints_all:
+                outside = (reference.alpha - reference.shares.sum(dim=-1)).clamp(min=0)
+                error = error + outside.square() * (color - reference.color).abs().sum(dim=-1)
+            terms["coverage"] = settings.coverage_weight * density * error.mean()
+            # The style would paint the empty space beside an outline with wisps, so it gets no say there.
+            color = color.detach().lerp(color, most[..., None])
+        small = shrink(color, factor)
+        features = {"color": self._extractor.maps(small)}
+        if settings.surface_features and Stage.GEOMETRY in stage and shot.rank <= K("srank", 0):
+            features["surface"] = self._extractor.maps(self._surface(depth, alpha, shot, reference))
+        if settings.depth_features or settings.edge_features:
+            features |= self._extractor.depth_features(
+                stretch(depth if Stage.GEOMETRY in stage else depth.detach()), factor
             )
 
-        # Pixel terms are means over the crop. This makes them means over what is painted, as the others are.
-        density = 1 / reference.alpha.mean().clamp(min=0.05) if settings.neutral_background else 1.0
-        terms = {"gcfm": settings.gcfm_weight * self._matching(color_maps, shape_maps, reference)}
+        terms["gcfm"] = settings.gcfm_weight * self._matching(features, reference)
         if settings.moments_weight:
-            terms["moments"] = settings.moments_weight * self._moments(small, color_maps, reference)
-        if settings.detail_weight:
-            terms["detail"] = settings.detail_weight * self._detail(small, reference)
+            terms["moments"] = (
+                settings.moments_weight
+                * self._moments(small, features["color"], reference)
+                * (K("mclose", 1) if shot.rank else 1)
+            )
+        if settings.grain_weight:
+            terms["grain"] = settings.grain_weight * self._grain(color, reference)
+        if settings.structure_weight:
+            holds = shrink(reference.shares @ self._holds, factor)
+            tones = brightness(small), brightness(shrink(reference.color, factor))
+            terms["structure"] = (
+                settings.structure_weight
+                * density
+                * structure_loss(*tones, holds, self._spread)
+                * (K("sclose", 1) if shot.rank else 1)
+            )
         if settings.content_weight:
-            weight = settings.content_weight / settings.strength**2
-            terms["content"] = weight * self._content(color_maps, reference)
+            weight = settings.content_weight * (reference.areas @ self._holds)
+            terms["content"] = weight * self._content(features["color"], reference)
         if settings.variation_weight:
             terms["variation"] = settings.variation_weight * losses.total_variation(color)
-        if settings.speckle_weight:
-            terms["speckle"] = settings.speckle_weight * density * losses.speckle(color)
-        if Stage.GEOMETRY in stage:
+        if settings.depth_weight and Stage.GEOMETRY in stage:
             weight = settings.depth_weight / settings.geometry
             terms["depth"] = weight * (depth - reference.depth).abs().mean()
-            if settings.coverage_weight:
-                change = coverage - reference.alpha
-                error = (change.square() + change.relu() * (1 - inside)).mean()
-                terms["coverage"] = settings.coverage_weight * density * error
-            if settings.relief_weight:
-                terms["relief"] = settings.relief_weight * self._relief(color, depth, alpha, reference)
+        if shot.rank and K("closew", 1) != 1:
+            terms = {k: v * K("closew", 1) for k, v in terms.items()}
         return terms
 
-    def _render(self, splats: Splats, view: int) -> tuple[Tensor, Tensor, Tensor]:
+    def _pair_count(self) -> Tensor:
+        """The most tile pairs of any render so far, which sizes the next one's buffer without a wait."""
+        self._most_pairs = max(self._most_pairs, int(self._pairs))
+        return self._pairs.fill_(self._most_pairs)
+
+    def _render(self, splats: Splats, sh_rest: Tensor | None, shot: Shot) -> tuple[Tensor, Tensor, Tensor]:
         image = render(
             splats,
-            self._cameras[view],
+            shot.camera,
             background=self._background,
             inverse_depth=True,
             near=self._near,
-            sh_rest=self._anchor.sh_rest,
-            pair_count=self._pairs[view],
+            sh_rest=sh_rest,
+            pair_count=self._pair_count(),
         )
         return image.color.squeeze(0).clamp(0, 1), image.depth.squeeze(0), image.alpha.squeeze(0)
 
     @torch.no_grad()
     @profiled("reference view")
-    def _reference(self, view: int) -> _Reference:
+    def _reference(self, shot: Shot) -> _Reference:
         anchor, level = self._anchor, self._level
-        color, depth, alpha = self._render(anchor.splats, view)
+        color, depth, alpha = self._render(anchor.splats, anchor.sh_rest, shot)
         content = self._extractor.maps(shrink(color, level.shrink)) if self._settings.content_weight else []
         if self._paints_all:
             shares = alpha[..., None]
         else:
-            shares = render_regions(
-                anchor.splats,
-                anchor.labels,
-                len(self._targets),
-                self._cameras[view],
-                self._near,
-                self._pairs[view],
-            )
-        cells, pixels = cell_weights(shares, level), shrink(shares, level.shrink).flatten(0, 1).T
-        return _Reference(depth, alpha, content, _unit(cells), _unit(pixels), _unit(cells.sum(dim=1)))
+            shares = render_regions(anchor.splats, anchor.shares, shot.camera, self._near, self._pair_count())
+        cells = cell_weights(shares, level)
+        return _Reference(color, depth, alpha, shares, content, _unit(cells), _unit(cells.sum(dim=1)))
 
-    def _shape_maps(self, depth: Tensor, alpha: Tensor, view: int) -> Maps:
-        if self._settings.neutral_background:
-            # Against empty space at infinity an object has almost no range of depth, and only an outline.
-            far, near = self._views[view].depths
-            picture = (depth - far * alpha) / (near - far)
-        else:
-            picture = stretch(depth)
-        return self._extractor.shape_maps(picture, self._level.shrink)
+    def _surface(self, depth: Tensor, alpha: Tensor, shot: Shot, reference: _Reference) -> Tensor:
+        factor = self._level.shrink
+        heights = shrink((depth / alpha.clamp(min=1e-3)).clamp(min=1e-6).log(), factor)
+        relief = (reference.areas @ self._reliefs).clamp(min=0.25) * K("relief", 1.0)
+        solid = (2 * -functional.max_pool2d(-alpha.detach()[None], factor)[0] - 0.5).clamp(0, 1)
+        return lit_surface(heights * (shot.camera.Ks[0, 0, 0] / factor / relief), solid)
 
-    def _matching(self, color_maps: Maps, shape_maps: Maps, reference: _Reference) -> Tensor:
-        maps = self._extractor.matched(color_maps, shape_maps)
-        groups, negative = self._extractor.groups(maps), self._settings.negative
+    def _matching(self, features: Features, reference: _Reference) -> Tensor:
         parts = [
-            share * weight * gcfm_loss(maps, keys, groups=groups, weights=cells, negative=negative)
-            for target, share, cells in zip(self._targets, reference.shares, reference.cells, strict=True)
+            area * weight * keys.loss(features, cells)
+            for target, area, cells in zip(self._targets, reference.areas, reference.cells, strict=True)
             for weight, keys in target.keys
         ]
         return torch.stack(parts).sum()
@@ -169,36 +198,26 @@ class Objective:
     @profiled("moments")
     def _moments(self, small: Tensor, color_maps: Maps, reference: _Reference) -> Tensor:
         parts = []
-        for region, target in enumerate(self._targets):
-            pixels = losses.moments_loss(small.flatten(0, 1), reference.pixels[region], target.pixels)
+        each = zip(self._targets, reference.weights(self._level.shrink), reference.cells, strict=True)
+        for target, pixel_weights, cells in each:
+            pixels = losses.moments_loss(small.flatten(0, 1), pixel_weights, target.pixels)
             features = [
-                losses.moments_loss(rows, reference.cells[region], moments)
-                for rows, moments in zip(color_maps, target.features, strict=True)
+                losses.moments_loss(color_maps[i], cells, target.features[i]) for i in K("mlayers", [0, 2])
             ]
-            parts.append(pixels + torch.stack(features).mean())
-        return reference.shares @ torch.stack(parts)
+            parts.append(K("mpix", 1) * pixels + K("mfeat", 1) * torch.stack(features).mean())
+        return reference.areas @ torch.stack(parts)
+
+    @profiled("grain")
+    def _grain(self, color: Tensor, reference: _Reference) -> Tensor:
+        rows, pairs = grain(color), zip(reference.weights(BLOCK), self._targets, strict=True)
+        parts = [losses.moments_loss(rows, weights, target.grain) for weights, target in pairs]
+        return reference.areas @ torch.stack(parts)
 
     @profiled("content")
-    def _detail(self, small: Tensor, reference: _Reference) -> Tensor:
-        rows, pairs = losses.details(small), zip(reference.pixels, self._targets, strict=True)
-        parts = [losses.moments_loss(rows, weights, target.details) for weights, target in pairs]
-        return reference.shares @ torch.stack(parts)
-
     def _content(self, color_maps: Maps, reference: _Reference) -> Tensor:
-        weights = reference.shares @ reference.cells
+        weights = reference.areas @ reference.cells
         pairs = zip(color_maps, reference.content, strict=True)
         return torch.stack([losses.content_loss(rows, start, weights) for rows, start in pairs]).mean()
-
-    @profiled("relief")
-    def _relief(self, color: Tensor, depth: Tensor, alpha: Tensor, reference: _Reference) -> Tensor:
-        settings = self._settings
-        radius = max(1, round(_RELIEF_RADIUS * settings.stroke_size * self._level.long_side))
-        height = _RELIEF_HEIGHT * settings.geometry * min(settings.strength, 1.0)
-        solid = reference.alpha > 0.5
-        target = torch.where(solid, reference.depth / reference.alpha, 1.0)
-        target = target * (height * losses.stroke_heights(color, radius)).exp()
-        weights = _unit(solid.flatten().float()).view_as(solid)
-        return losses.relief_loss(depth / alpha.clamp(min=0.1), target, weights)
 
 
 def _unit(weights: Tensor) -> Tensor:

@@ -1,8 +1,9 @@
 """Resampling of pictures that are [H, W] or [H, W, C]."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -17,15 +18,18 @@ def shrink(picture: Tensor, factor: int) -> Tensor:
     return _planar(picture, lambda x: functional.avg_pool2d(x, factor))
 
 
-def blur(picture: Tensor, radius: int) -> Tensor:
-    """Means over a square around each pixel of [H, W]."""
+def blur(planes: Tensor, radius: int) -> Tensor:
+    """Means over a square around each pixel of [..., H, W], as two matrix products."""
+    down, across = (_box(side, radius, planes.device) for side in planes.shape[-2:])
+    return down @ planes @ across.T
 
-    def down_columns(x: Tensor) -> Tensor:
-        # As the channels of a picture one pixel wide, the columns are summed side by side in SIMD lanes.
-        pool = partial(functional.avg_pool2d, stride=1, padding=(radius, 0), count_include_pad=False)
-        return _planar(x.contiguous()[:, None], partial(pool, kernel_size=(2 * radius + 1, 1)))[:, 0]
 
-    return down_columns(down_columns(picture).T).T.contiguous()
+@lru_cache(maxsize=64)
+def _box(side: int, radius: int, device: torch.device) -> Tensor:
+    with torch.inference_mode(False):  # It outlives the caller's mode.
+        places = torch.arange(side, device=device)
+        near = ((places[:, None] - places).abs() <= radius).float()
+        return near / near.sum(dim=1, keepdim=True)
 
 
 def _planar(picture: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import cv2
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from gsst.errors import GsstError
 from gsst.gast.pictures import resize
@@ -14,8 +16,6 @@ from gsst.scene.cameras import Cameras
 from gsst.scene.render import render
 from gsst.scene.splats import SH_DC, Splats
 
-UNTOUCHED = -1
-"""The label of a Gaussian that is in no region."""
 _MASK_SIDE = 1008  # masks are lifted onto Gaussians at this size, at most
 
 
@@ -29,22 +29,37 @@ class Masks:
 Region = Box | Sphere | Masks
 
 
-@profiled("regions")
-def label_gaussians(
-    regions: Sequence[Region | None], world_means: Tensor, splats: Splats, cameras: Cameras, near: float
-) -> Tensor:
-    """[N] int8: the first region that holds each Gaussian. The region None takes what the others leave."""
-    labels = torch.full((len(splats),), UNTOUCHED, dtype=torch.int8, device=splats.device)
-    for label, region in sorted(enumerate(regions), key=lambda pair: pair[1] is None):
-        inside = labels == UNTOUCHED
-        if isinstance(region, Masks):
-            inside &= _under_masks(region, splats, cameras, near)
-        elif region is not None:
-            inside &= _in_volume(region, world_means.double())
-        if not inside.any():
-            raise GsstError(_why_empty(region, world_means, len(regions) > 1))
-        labels.masked_fill_(inside, label)
-    return labels
+@dataclass(frozen=True)
+class Regions:
+    """The regions of a run, with the width of each one's feather, and the views that masks are drawn on."""
+
+    regions: Sequence[Region | None]
+    feathers: Sequence[float]
+    cameras: Cameras
+    near: float
+
+    @profiled("regions")
+    def shares(self, splats: Splats, world_means: Tensor) -> Tensor:
+        """[N, regions] how far each Gaussian belongs to each region: 0 or 1, but within a feather.
+
+        A region gets what earlier ones leave. The region None comes last, and takes all that is left.
+        """
+        shares = splats.means.new_zeros(len(splats), len(self.regions))
+        left = splats.means.new_ones(len(splats))
+        for index, region in sorted(enumerate(self.regions), key=lambda pair: pair[1] is None):
+            inside: Tensor | float = 1.0
+            if isinstance(region, Masks):
+                inside = _under_masks(region, self.feathers[index], splats, self.cameras, self.near)
+            elif region is not None:
+                inside = _in_volume(region, self.feathers[index], world_means.double())
+            shares[:, index] = left * inside
+            left -= shares[:, index]
+        return shares
+
+    def check(self, shares: Tensor, world_means: Tensor) -> None:
+        for region, holds_some in zip(self.regions, shares.any(dim=0).tolist(), strict=True):
+            if not holds_some:
+                raise GsstError(_why_empty(region, world_means, len(self.regions) > 1))
 
 
 def describe(region: Region | None) -> str:
@@ -59,38 +74,60 @@ def describe(region: Region | None) -> str:
 
 
 def render_regions(
-    splats: Splats, labels: Tensor, count: int, camera: Cameras, near: float, pair_count: Tensor | None = None
+    splats: Splats, shares: Tensor, camera: Cameras, near: float, pair_count: Tensor | None = None
 ) -> Tensor:
-    """[H, W, count] how much of each pixel comes from each region. A render holds three regions."""
+    """[H, W, regions] how much of each pixel comes from each region. A render holds three regions."""
     parts = []
-    for first in range(0, count, 3):
-        colors = labels[:, None, None] == torch.arange(first, first + 3, device=labels.device)
-        marked = replace(splats, sh=(colors.float() - 0.5) / SH_DC)
+    for some in shares.split(3, dim=1):
+        colors = functional.pad(some, (0, 3 - some.shape[1]))[:, None]
+        marked = replace(splats, sh=(colors - 0.5) / SH_DC)
         parts.append(render(marked, camera, near=near, pair_count=pair_count))
-    return torch.cat([part.color[0] for part in parts], dim=-1)[..., :count]
+    return torch.cat([part.color[0] for part in parts], dim=-1)[..., : shares.shape[1]]
 
 
-def _in_volume(region: Box | Sphere, means: Tensor) -> Tensor:
+def _faded(depths: Tensor, width: float) -> Tensor:
+    """From 0 at a region's edge to 1 at `width` within it. Nothing outside the region is ever painted."""
+    if not width:
+        return (depths >= 0).float()
+    share = (depths / width).clamp(0, 1).float()
+    return share.square() * (3 - 2 * share)
+
+
+def _in_volume(region: Box | Sphere, feather: float, means: Tensor) -> Tensor:
     if isinstance(region, Sphere):
-        return (means - means.new_tensor(region.center)).norm(dim=1) <= region.radius
-    return ((means >= means.new_tensor(region.low)) & (means <= means.new_tensor(region.high))).all(dim=1)
+        depths = region.radius - (means - means.new_tensor(region.center)).norm(dim=1)
+    else:
+        depths = (means - means.new_tensor(region.low)).minimum(means.new_tensor(region.high) - means).amin(1)
+    # A box may be far larger than what it holds, so its size is that of its contents.
+    return _faded(depths, feather and feather * max(float(depths.max()), 0))
 
 
-def _under_masks(masks: Masks, splats: Splats, cameras: Cameras, near: float) -> Tensor:
+def _under_masks(masks: Masks, feather: float, splats: Splats, cameras: Cameras, near: float) -> Tensor:
     """Gaussians that show more inside the masks than outside them.
 
     The gradient of a pixel with respect to a Gaussian's colour is its blend weight there, so one backward
     pass for each mask casts every vote, and hidden Gaussians get none.
     """
     probe = splats.sh.new_zeros(len(splats), 1, 3).requires_grad_()
-    votes = torch.zeros_like(splats.opacity_logits)
+    votes = torch.zeros_like(splats.means)
     for index, mask in masks.images.items():
         _check_mask(mask, index, cameras)
         camera = cameras[index].resized(min(max(mask.shape), _MASK_SIDE))
-        ballot = 2 * resize(mask.to(splats.device, torch.float32), camera.sizes[0]) - 1
-        red = render(replace(splats, sh=probe), camera, near=near).color[0, ..., 0]
-        votes += torch.autograd.grad(red, probe, ballot)[0][:, 0, 0]
-    return votes > 0
+        mask = resize(mask.to("cpu", torch.float32), camera.sizes[0])
+        ballots = torch.stack([mask, _faded_mask(mask, feather), torch.ones_like(mask)], dim=-1)
+        with torch.enable_grad():
+            color = render(replace(splats, sh=probe), camera, near=near).color[0]
+        votes += torch.autograd.grad(color, probe, ballots.to(splats.device))[0][:, 0]
+    inside, faded, shown = votes.unbind(dim=1)
+    return torch.where(2 * inside > shown, faded / shown if feather else 1.0, 0.0)
+
+
+def _faded_mask(mask: Tensor, feather: float) -> Tensor:
+    inside = (mask > 0.5).byte()
+    if inside.all():
+        return mask
+    depths = torch.from_numpy(cv2.distanceTransform(inside.numpy(), cv2.DIST_L2, cv2.DIST_MASK_PRECISE))
+    return _faded(depths, feather * float(depths.max()))
 
 
 def _check_mask(mask: Tensor, index: int, cameras: Cameras) -> None:

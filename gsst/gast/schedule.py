@@ -1,5 +1,6 @@
 """What each step does. Everything here is a function of the step's number, so a run can resume anywhere."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Flag, auto
 from functools import lru_cache
@@ -8,8 +9,6 @@ import numpy as np
 
 from gsst.gast.settings import GastSettings
 
-COARSE_SIDE = 504
-"""Long side of the views at which the large strokes are laid down."""
 _DECAY_SHARE = 0.4  # of the run, at its end
 
 
@@ -22,11 +21,11 @@ class Stage(Flag):
 
 @dataclass(frozen=True)
 class Level:
-    """The sizes at which a part of the run sees the scene and the style."""
+    """The sizes at which a run sees the scene and the styles."""
 
-    long_side: int  # of a rendered view
+    long_side: int  # of a wide view
     shrink: int  # rendered pixels across one pixel of the network's input
-    style_height: int
+    style_heights: tuple[int, ...]  # of each region
 
 
 def stage_at(step: int, settings: GastSettings) -> Stage:
@@ -57,17 +56,13 @@ def _shuffled(count: int, seed: int, epoch: int) -> np.ndarray:
     return np.random.default_rng([seed, epoch]).permutation(count)
 
 
-def long_side_at(step: int, settings: GastSettings) -> int:
-    is_coarse = step < settings.coarse_share * settings.steps
-    return min(settings.resolution, COARSE_SIDE) if is_coarse else settings.resolution
-
-
-def level_for(long_side: int, aspect: float, settings: GastSettings) -> Level:
-    """`aspect` is a view's height over its long side.
+def level_for(aspect: float, stroke_sizes: Sequence[float], settings: GastSettings) -> Level:
+    """`aspect` is a view's height over its long side, and `stroke_sizes` are those of the regions.
 
     At stroke size 1 the style is as high as the network's view. Smaller strokes shrink the style. Larger
     ones shrink the view, so that the network sees whole strokes of the style and not parts of them.
     """
-    shrink = max(2, round(2 * settings.stroke_size))
-    full_height = 2 * settings.style_height or long_side * aspect
-    return Level(long_side, shrink, round(full_height * settings.stroke_size / shrink))
+    shrink = max(2, round(2 * min(stroke_sizes)))
+    full_height = 2 * settings.style_height or settings.resolution * aspect
+    heights = tuple(round(full_height * size / shrink) for size in stroke_sizes)
+    return Level(settings.resolution, shrink, heights)

@@ -13,69 +13,81 @@ class GastSettings:
     """Everything that shapes a run. The defaults are the `standard` preset."""
 
     steps: int = setting(600, "Optimisation steps; 0 gives the colour match alone.")
-    resolution: int = setting(1008, "Long side of the training views, in pixels.", 32, 16384)
+    resolution: int = setting(504, "Long side of a wide view, in pixels. Close-ups magnify it.", 32, 16384)
     seed: int = setting(0, "Seed of the order of the views.", 0, 2**63 - 1)
     precision: Literal["auto", "full"] = setting("auto", "auto uses 16 and 8 bits where they are faster.")
 
-    # Controls.
+    # Controls. A region may have its own value of those in REGION_CONTROLS.
     strength: float = setting(1.0, "How much style: 0 is the input, 1 the full effect.", 0, 2)
+    detail: float = setting(
+        1.0, "How much of the subject is kept: 0 is abstract, 2 a faithful portrait.", 0, 2
+    )
     geometry: float = setting(1.0, "How much the shape changes: 0 leaves it bit for bit.", 0, 4)
     stroke_size: float = setting(1.0, "Size of the style's strokes, relative to the view.", 0.25, 4)
+    feather: float = setting(0.0, "Width over which paint fades at a region's edge, as a share of it.", 0, 1)
     keep_colors: bool = setting(False, "Keep the scene's colours and take only the brushwork.")
-    split_budget: float = setting(0.25, "Most Gaussians added by splitting, as a share of the input.", 0, 8)
+    split_budget: float = setting(2.0, "Most Gaussians added by splitting, as a share of the input.", 0, 16)
 
     # The method, and the paper's ablations.
     schedule: Literal["alternating", "joint", "color", "geometry"] = setting(
-        "alternating", "Which parameters a step changes. geometry also skips the colour match."
+        "joint", "Which parameters a step changes. geometry also skips the colour match."
     )
     color_steps: int = setting(10, "Colour steps in a round of the alternating schedule.", 1)
     geometry_steps: int = setting(10, "Geometry steps in a round of the alternating schedule.", 1)
     color_features: bool = setting(True, "Match features of the colour image.")
-    depth_features: bool = setting(True, "Match features of the depth image.")
-    edge_features: bool = setting(True, "Match features of the depth image's edges.")
-    negative: bool = setting(True, "Push features away from their farthest match.")
+    surface_features: bool = setting(True, "Match features of the lit surface.")
+    depth_features: bool = setting(False, "Match features of the depth image.")
+    edge_features: bool = setting(False, "Match features of the depth image's edges.")
+    negative: bool = setting(False, "Push features away from their farthest match.")
     joint_cosine: bool = setting(False, "Take one cosine over all modalities, not one for each.")
+    search: Literal["bold", "nearest"] = setting(
+        "bold", "bold passes over the style's plainest patches, and searches in fewer channels."
+    )
 
     # How scene and style are shown to the network.
+    zoom: float = setting(3.0, "Magnification of the nearest close-ups; 0 trains on whole views.", 0, 16)
     style_height: int = setting(0, "Height of the style in pixels; 0 follows the view.", 0, 4096)
-    coarse_share: float = setting(0.7, "Share of the steps taken at 504 pixels first.", 0, 1)
-    neutral_background: bool = setting(True, "Fill empty space with the mean colour and the far depth.")
-    edge_threshold: float = setting(200.0, "Canny's upper threshold on 8-bit depth; the lower is an eighth.")
+    color_match: Literal["tones", "linear"] = setting("tones", "How colours first move to the style's.")
+    neutral_background: bool = setting(True, "Fill empty space with the style's mean colour.")
+    edge_threshold: float = setting(50.0, "Canny's upper threshold on 8-bit depth; the lower is an eighth.")
     view_dependence: float = setting(0.0, "Share of the view-dependent colour that is kept.", 0, 1)
-    least_size: float = setting(
-        0.9, "Standard deviation that every Gaussian is widened by, in 504ths of a view."
-    )
-    variance_floor: float = setting(1e-4, "Least variance that the colour match divides by.", 1e-12, 1)
 
-    gcfm_weight: float = setting(2.0, "Weight of contrastive feature matching.")
-    content_weight: float = setting(0.004, "Weight of the distance from the input's features.")
-    variation_weight: float = setting(0.02, "Weight of total variation.")
-    depth_weight: float = setting(10.0, "Weight of the distance from the input's depth.")
+    gcfm_weight: float = setting(4.0, "Weight of feature matching.")
+    structure_weight: float = setting(9.0, "Weight of keeping the input's lines and features, at detail 1.")
+    moments_weight: float = setting(0.7, "Weight of the match to the style's means and covariances.")
+    grain_weight: float = setting(1.0, "Weight of the same match for the finest texture.")
+    coverage_weight: float = setting(3.0, "Weight of holes, wisps, and paint outside its region.")
+    content_weight: float = setting(0.0, "Weight of the distance from the input's features.")
+    variation_weight: float = setting(0.0, "Weight of total variation.")
+    depth_weight: float = setting(0.0, "Weight of the distance from the input's depth.")
     drift_weight: float = setting(0.0, "Weight of the norm of the change in shapes and opacities.")
-    moments_weight: float = setting(1.5, "Weight of the match to the style's means and covariances.")
-    detail_weight: float = setting(0.5, "Weight of the same match for differences of neighbouring pixels.")
-    speckle_weight: float = setting(15.0, "Weight of pixel noise too fine for the network to see.")
-    coverage_weight: float = setting(3.0, "Weight of holes in, and growth beyond, the input's outline.")
-    relief_weight: float = setting(1.0, "Weight of raising bright strokes and sinking dark ones.")
 
     color_rate: float = setting(0.03, "Learning rate of base colours.")
     palette_steps: bool = setting(True, "Move colours fastest along the main axes of the palette.")
-    position_rate: float = setting(4e-4, "Learning rate of positions, in the position unit.")
+    position_rate: float = setting(1.5e-4, "Learning rate of positions, in the position unit.")
+    bend_rate: float = setting(5e-4, "Learning rate of the lattice that moves neighbours together.")
     position_unit: Literal["view", "extent"] = setting(
         "view", "view is the width of a view at each Gaussian; extent is the spread of the cameras."
     )
-    scale_rate: float = setting(0.01, "Learning rate of log-scales.")
-    rotation_rate: float = setting(0.01, "Learning rate of quaternions.")
+    scale_rate: float = setting(0.015, "Learning rate of log-scales.")
+    rotation_rate: float = setting(0.004, "Learning rate of quaternions.")
     opacity_rate: float = setting(0.03, "Learning rate of opacity logits.")
     final_rate: float = setting(0.1, "Share of each learning rate that is left at the last step.", 0, 1)
-    tether: float = setting(0.005, "Share of its change that geometry gives back in a step.", 0, 1)
+    bounded: bool = setting(True, "Limit how far each Gaussian moves, grows and fades.")
 
     def __post_init__(self) -> None:
         check_settings(self)
-        if not (self.color_features or self.depth_features or self.edge_features):
-            raise GsstError("There is nothing to match. Turn on colour, depth or edge features.")
+        if not (self.color_features or self.surface_features or self.depth_features or self.edge_features):
+            raise GsstError("There is nothing to match. Turn on colour, surface, depth or edge features.")
         if self.schedule == "geometry" and self.geometry == 0:
             raise GsstError("The geometry schedule changes nothing with geometry 0. Change one of them.")
+        if 0 < self.zoom < 1:
+            raise GsstError(f"zoom must be 0, or from 1 to 16, not {self.zoom}.")
+
+    @property
+    def photo_side(self) -> int:
+        """The long side at which to fit a capture that is to be painted: close-ups need its finer lines."""
+        return min(self.resolution * max(1, round(self.zoom * 2 / 3)), max(self.resolution, 1008))
 
     @property
     def changes_colors(self) -> bool:
@@ -86,40 +98,59 @@ class GastSettings:
         return self.strength > 0 and self.geometry > 0 and self.steps > 0 and self.schedule != "color"
 
 
+REGION_CONTROLS = ("strength", "detail", "geometry", "stroke_size", "feather")
+RETIRED = (
+    "coarse_share",
+    "least_size",
+    "variance_floor",
+    "detail_weight",
+    "speckle_weight",
+    "relief_weight",
+    "tether",
+)
+"""Settings that configs of version 1 may give."""
+
 PRESETS = {
-    "preview": GastSettings(steps=200, resolution=504, color_rate=0.05, position_rate=5e-4),
+    "preview": GastSettings(steps=200, split_budget=1.0, color_rate=0.05, position_rate=5e-4),
     "standard": GastSettings(),
+    "final": GastSettings(steps=1600, zoom=6.0, split_budget=6.0),
     "paper": GastSettings(
         steps=3000,
+        resolution=1008,
         split_budget=0.0,
+        schedule="alternating",
         geometry_steps=90,
+        surface_features=False,
+        depth_features=True,
+        edge_features=True,
+        negative=True,
+        search="nearest",
+        zoom=0.0,
         style_height=256,
-        coarse_share=0.0,
+        color_match="linear",
         neutral_background=False,
         # The paper's 200 is for a false-colour picture of depth, which is four times steeper than grey.
         edge_threshold=50.0,
         view_dependence=1.0,
-        least_size=0.0,
-        variance_floor=1e-8,
         gcfm_weight=2.0,
+        structure_weight=0.0,
+        moments_weight=0.0,
+        grain_weight=0.0,
+        coverage_weight=0.0,
         content_weight=0.001,
         variation_weight=0.02,
         depth_weight=10.0,
         drift_weight=1.0,
-        moments_weight=0.0,
-        detail_weight=0.0,
-        speckle_weight=0.0,
-        coverage_weight=0.0,
-        relief_weight=0.0,
         color_rate=0.01,
         palette_steps=False,
         position_rate=1e-4,
+        bend_rate=0.0,
         position_unit="extent",
         scale_rate=0.005,
         rotation_rate=0.001,
         opacity_rate=0.05,
         final_rate=1.0,
-        tether=0.0,
+        bounded=False,
     ),
 }
 

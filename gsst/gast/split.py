@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from gsst.gast.knobs import K
 from gsst.scene.cameras import Cameras
 from gsst.scene.splats import Splats
 from gsst.scene.visibility import view_weights
@@ -18,7 +19,7 @@ _MOST_GROWTH = 1.2  # of what a Gaussian shows, once it is in pieces
 
 
 def choose_halvings(
-    splats: Splats, allowed: Tensor, budget: int, stroke_area: float, cameras: Cameras, near: float
+    splats: Splats, fineness: Tensor, budget: int, stroke_area: float, cameras: Cameras, near: float
 ) -> Tensor:
     """[N] how often to halve each Gaussian so that it fills at most `stroke_area` pixels of any view.
 
@@ -26,7 +27,11 @@ def choose_halvings(
     Its pieces would be drawn in front, as haze. So each plan is tried, and any that shows more stays whole.
     """
     shown, largest = _shown(splats, cameras, near)
-    areas = largest * allowed / stroke_area
+    areas = largest * fineness / stroke_area
+    longest, middle, _ = splats.log_scales.sort(dim=1, descending=True).values.unbind(dim=1)
+    areas *= (K("needle", 1) * (longest - middle).clamp(max=3)).exp()
+    if not K("trials", 0):
+        return plan_halvings(areas, budget)
     for _ in range(_TRIALS):
         halvings = plan_halvings(areas, budget)
         pieces, parents = split(splats, halvings)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -11,15 +12,16 @@ from torch import Tensor
 
 from gsst.errors import GsstError
 from gsst.gast import schedule
-from gsst.gast.anchor import make_anchor
+from gsst.gast.anchor import Anchors
 from gsst.gast.canvas import Canvas
 from gsst.gast.colors import Palette
 from gsst.gast.features import Extractor
 from gsst.gast.frame import MEDIAN_DEPTH, Frame
 from gsst.gast.objective import Objective
-from gsst.gast.regions import UNTOUCHED, label_gaussians
+from gsst.gast.regions import Regions
 from gsst.gast.settings import GastSettings
-from gsst.gast.styles import Style, blend_by_region, color_axes, plan_colors
+from gsst.gast.shots import Tiles, WholeViews
+from gsst.gast.styles import Style, blend_by_region, color_axes, paint_of, plan_colors
 from gsst.gast.targets import kept_target
 from gsst.gast.views import survey
 from gsst.networks.vgg import Vgg16
@@ -53,29 +55,39 @@ class Stylizer:
         vgg: str | Path | None = None,
     ) -> None:
         _check_inputs(splats, palette, settings)
-        self.settings = settings
+        blends = blend_by_region(styles, settings)
+        regional = [blend.settings for blend in blends]
+        # A step does whatever some region needs of it.
+        painting = [each for each in regional if each.strength] or regional
+        self.settings = settings = replace(
+            settings,
+            strength=max(each.strength for each in painting),
+            geometry=max(each.geometry for each in painting),
+        )
         self.total_steps = settings.steps if settings.strength > 0 else 0
         self.steps_done = 0
         self._source = splats = splats.map(lambda tensor: tensor.detach().contiguous())
-        self._blends = blend_by_region(styles)
-        regions = [blend.region for blend in self._blends]
 
         cameras = cameras.to(splats.device)
         self._frame = frame = Frame.fit(splats, cameras)
-        local, self._cameras = frame.enter(splats), frame.enter_cameras(cameras)
-        labels = label_gaussians(regions, splats.means, local, self._cameras, frame.near)
-        found = survey(local, labels, regions, self._cameras, frame.near, max(settings.steps, _LEAST_VIEWS))
+        local, cameras = frame.enter(splats), frame.enter_cameras(cameras)
+        self.regions = places = [blend.region for blend in blends]
+        regions = Regions(places, [each.feather for each in regional], cameras, frame.near)
+        shares = regions.shares(local, splats.means)
+        regions.check(shares, splats.means)
+        found = survey(local, shares, places, cameras, frame.near, max(settings.steps, _LEAST_VIEWS))
         self.views = found.views
 
         wanted = None if palette is None else Palette.of(palette)
-        self._recolorings = [
-            plan_colors(blend, scene, wanted, settings)
-            for blend, scene in zip(self._blends, found.palettes, strict=True)
-        ]
-        recolor = [recoloring.scene for recoloring in self._recolorings]
-        trained = self._cameras[[view.index for view in self.views]]
-        anchor = make_anchor(local, labels, recolor, trained, frame.near, settings)
-        self._canvas = Canvas(anchor, color_axes(self._recolorings, settings), settings)
+        plans = []
+        for index, (blend, scene) in enumerate(zip(blends, found.palettes, strict=True)):
+            blends[index] = replace(blend, styles=tuple(paint_of(style, scene) for style in blend.styles))
+            plans.append(plan_colors(blends[index], scene, wanted))
+        trained = cameras[[view.index for view in self.views]]
+        recolorings = [plan.scene for plan in plans]
+        self._anchors = Anchors(local, shares, regional, recolorings, trained, frame)
+        anchor = self._anchors.split(regions)
+        self._canvas = Canvas(anchor, color_axes(plans, settings), regional)
         if added := len(anchor.splats) - len(splats):
             logger.info(
                 "Split Gaussians too large to carry a stroke: %s added to %s.",
@@ -85,7 +97,16 @@ class Stylizer:
 
         dtype = torch.float32 if settings.precision == "full" else None
         self._extractor = Extractor(kept(Vgg16, splats.device, vgg, dtype=dtype), settings)
-        self._objectives: dict[int, Objective] = {}  # by long side; the current one alone
+        aspect = median(height / max(width, height) for width, height in cameras.sizes)
+        level = schedule.level_for(aspect, [each.stroke_size for each in regional], settings)
+        self._shots = (Tiles if settings.zoom else WholeViews)(cameras, self.views, level, settings)
+        targets = [
+            kept_target(blend, plan, (height, level.shrink), self._extractor, splats.device)
+            for blend, plan, height in zip(blends, plans, level.style_heights, strict=True)
+        ]
+        self._objective = Objective(
+            self._anchors.whole, frame.near, level, regional, targets, self._extractor
+        )
         self._terms: dict[str, Tensor] = {}
 
     @torch.enable_grad()
@@ -93,16 +114,14 @@ class Stylizer:
     def step(self) -> Tensor:
         """Takes one step on one view. Returns its loss, without the drift term, on the device."""
         step, settings = self.steps_done, self.settings
-        stage = schedule.stage_at(step, settings)
-        view = schedule.view_at(step, len(self.views), settings.seed)
-        terms = self._objective(schedule.long_side_at(step, settings))(
-            self._canvas.splats(stage), view, stage
-        )
+        stage, shot = schedule.stage_at(step, settings), self._shots[step]
+        splats, rest = self._canvas.splats(stage), self._canvas.anchor.sh_rest
+        terms = self._objective(splats, rest, shot, stage)
         loss = torch.stack(list(terms.values())).sum()
         if loss.requires_grad:
             with profiled("backward"):
                 loss.backward()
-        self._canvas.update(stage, schedule.rate_at(step, settings))
+        self._canvas.update(stage, schedule.rate_at(step, settings), shot.camera)
         self._terms |= {name: term.detach() for name, term in terms.items()}
         self.steps_done += 1
         if self.steps_done % _CHECK_EVERY == 0:
@@ -138,42 +157,19 @@ class Stylizer:
         """Continues a run that was built from the same inputs and settings."""
         self.steps_done = int(state["steps_done"])
         self._terms = {key.removeprefix("terms."): state[key] for key in state if key.startswith("terms.")}
-        self._objectives.clear()
-        self._canvas = self._canvas.restored(state)
+        self._canvas = self._canvas.restored(state, self._anchors)
 
     def facts(self) -> dict[str, Any]:
         """For the run record."""
         anchor = self._canvas.anchor
         return {
             "views_used": len(self.views),
-            "gaussians_painted": int((anchor.labels != UNTOUCHED).sum()),
+            "gaussians_painted": int(self._canvas.painted.sum()),
             "gaussians_added": len(anchor.splats) - len(self._source),
             "median_depth": self._frame.unit * MEDIAN_DEPTH,
             "feature_type": str(self._extractor.vgg.dtype).removeprefix("torch."),
             "last_losses": {name: float(term) for name, term in sorted(self._terms.items())},
         }
-
-    def _objective(self, long_side: int) -> Objective:
-        if long_side not in self._objectives:
-            self._objectives.clear()
-            aspect = median(height / max(width, height) for width, height in self._cameras.sizes)
-            level = schedule.level_for(long_side, aspect, self.settings)
-            targets = [
-                kept_target(
-                    blend, recoloring, long_side, level.style_height, self._extractor, self._source.device
-                )
-                for blend, recoloring in zip(self._blends, self._recolorings, strict=True)
-            ]
-            self._objectives[long_side] = Objective(
-                self._canvas.anchor,
-                self._cameras,
-                self.views,
-                self._frame.near,
-                level,
-                targets,
-                self._extractor,
-            )
-        return self._objectives[long_side]
 
 
 def _check_inputs(splats: Splats, palette: Tensor | None, settings: GastSettings) -> None:

@@ -1,25 +1,25 @@
-"""What the loss needs of the styles, worked out once for each level."""
+"""What the loss needs of the styles, worked out once."""
 
 import math
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
 from torch import Tensor
 
-from gsst.gast.features import Extractor, stretch
-from gsst.gast.losses import Moments, details
-from gsst.gast.pictures import resize
-from gsst.gast.styles import Blend, Recoloring
-from gsst.networks.depth import style_depth
-from gsst.ops.match import PreparedKeys, prepare_keys
+from gsst.gast.features import CELL, Extractor, Features, stretch
+from gsst.gast.grain import BLOCK, grain
+from gsst.gast.knobs import K
+from gsst.gast.losses import Moments
+from gsst.gast.matching import BoldKeys, NearestKeys
+from gsst.gast.pictures import resize, shrink
+from gsst.gast.styles import Blend, ColorPlan, Recoloring, Style
+from gsst.gast.surface import lit_surface, style_heights
+from gsst.gast.tones import brightness
+from gsst.networks.depth import relief
 from gsst.profiling import profiled
 from gsst.run.digest import digest
 from gsst.run.keeping import kept_in
 
-# Matching costs view positions times keys. Neighbouring positions see nearly the same patch, so a sample
-# of them serves as well, and the cost of a step then grows no faster than the view.
-_MOST_KEYS = 8192
 _LEAST_SIDE, _MOST_PIXELS = 16, 2048**2
 _MOST_ASPECT = 4
 
@@ -28,43 +28,78 @@ _MOST_ASPECT = 4
 class Target:
     """The styles of one region."""
 
-    keys: list[tuple[float, PreparedKeys]]  # with each style's weight
+    keys: list[tuple[float, BoldKeys | NearestKeys]]  # with each style's weight
     pixels: Moments
-    details: Moments
+    grain: Moments
     features: list[Moments]  # of each colour feature map
 
 
 def kept_target(
-    blend: Blend, recoloring: Recoloring, level: int, height: int, extractor: Extractor, device: torch.device
+    blend: Blend, plan: ColorPlan, sizes: tuple[int, int], extractor: Extractor, device: torch.device
 ) -> Target:
-    """In a batch, a style's target at each level serves every scene that wants the same size and colours."""
-    slot = (Target, level, *((style.image, style.depth) for style in blend.styles))
-    version = (blend.weights, digest(recoloring.styles), height, extractor)
-    return kept_in(slot, version, lambda: make_target(blend, recoloring, height, extractor, device))
+    """In a batch, a style's target serves every scene that wants the same size and colours."""
+    slot = (Target, digest([(style.image, style.depth, style.alpha) for style in blend.styles]))
+    version = (blend.weights, digest(plan.styles), sizes, extractor)
+    return kept_in(slot, version, lambda: make_target(blend, plan, sizes, extractor, device))
 
 
 @torch.no_grad()
 @profiled("style features")
 def make_target(
-    blend: Blend, recoloring: Recoloring, height: int, extractor: Extractor, device: torch.device
+    blend: Blend, plan: ColorPlan, sizes: tuple[int, int], extractor: Extractor, device: torch.device
 ) -> Target:
-    precision: Literal["int8", "exact"] = "int8" if extractor.settings.precision == "auto" else "exact"
+    """`sizes` are the style's height in the network's input, and the factor that a view is shrunk by."""
+    (height, factor), settings = sizes, extractor.settings
+    is_bold = settings.search == "bold"
     keys, moments = [], []
-    for style, weight, recolor in zip(blend.styles, blend.weights, recoloring.styles, strict=True):
-        size = _fit(style.image, height)
-        depth = style_depth(style.image, "relief").depth if style.depth is None else style.depth
-        image = recolor(resize(style.image.float(), size).to(device))
-        color = extractor.maps(image)
-        shape = extractor.shape_maps(_stretch_unless_flat(resize(depth.float(), size).to(device)), 1)
-        keys.append((weight, prepare_keys(_sample(extractor.matched(color, shape)), precision=precision)))
-        moments.append([Moments.of(rows) for rows in (image.flatten(0, 1), details(image), *color)])
-    pixels, differences, *features = (
-        Moments.blend(parts, blend.weights) for parts in zip(*moments, strict=True)
-    )
-    return Target(keys, pixels, differences, features)
+    for style, weight, recolor in zip(blend.styles, blend.weights, plan.styles, strict=True):
+        scales = K("scales", (1.15, 0.7)) if is_bold else (1,)
+        parts = [_features(style, recolor, scale * height, extractor, device) for scale in scales]
+        features = {
+            name: [torch.cat(layer) for layer in zip(*(part[name] for part in parts), strict=True)]
+            for name in parts[0]
+        }
+        image, alpha = _picture(style, recolor, factor * height, device)
+        pixels = _painted(shrink(image, factor).flatten(0, 1), alpha, factor)
+        rows = pixels, _painted(grain(image), alpha, BLOCK), *features["color"]
+        moments.append([Moments.of(each) for each in rows])
+        if not settings.color_features:
+            del features["color"]
+        keys.append((weight, (BoldKeys if is_bold else NearestKeys)(features, settings)))
+    pixels, grains, *maps = (Moments.blend(parts, blend.weights) for parts in zip(*moments, strict=True))
+    return Target(keys, pixels, grains, maps)
 
 
-def _fit(image: Tensor, height: int) -> tuple[int, int]:
+def _picture(
+    style: Style, recolor: Recoloring, height: float, device: torch.device
+) -> tuple[Tensor, Tensor | None]:
+    size = _fit(style.image, height)
+    alpha = None if style.alpha is None else resize(style.alpha, size).to(device)
+    return recolor(resize(style.image.float(), size).to(device)).clamp(0, 1), alpha
+
+
+def _features(
+    style: Style, recolor: Recoloring, height: float, extractor: Extractor, device: torch.device
+) -> Features:
+    image, alpha = _picture(style, recolor, height, device)
+    depth = relief(style.image) if style.depth is None else style.depth
+    depth = _stretch_unless_flat(resize(depth.float(), (image.shape[1], image.shape[0])).to(device))
+    features = {"color": extractor.maps(image)}
+    if extractor.settings.surface_features:
+        features["surface"] = extractor.maps(lit_surface(style_heights(depth, brightness(image))))
+    features |= extractor.depth_features(depth, 1)
+    return {name: [_painted(rows, alpha, CELL) for rows in maps] for name, maps in features.items()}
+
+
+def _painted(rows: Tensor, alpha: Tensor | None, cell: int) -> Tensor:
+    """The rows, one for each square of `cell` pixels, that are paint."""
+    if alpha is None:
+        return rows
+    covered = shrink(alpha, cell).flatten()
+    return rows[covered >= 0.8 * covered.max()]
+
+
+def _fit(image: Tensor, height: float) -> tuple[int, int]:
     """(width, height) for a style. A panorama is made lower, so that its area stays bounded."""
     aspect = image.shape[1] / image.shape[0]
     fitted = min(height * math.sqrt(min(1, _MOST_ASPECT / aspect)), math.sqrt(_MOST_PIXELS / aspect))
@@ -75,9 +110,3 @@ def _stretch_unless_flat(depth: Tensor) -> Tensor:
     """Resizing leaves rounding noise on a flat picture, which stretching would turn into structure."""
     is_flat = depth.max() - depth.min() <= 1e-5 * depth.abs().max()
     return torch.zeros_like(depth) if is_flat else stretch(depth)
-
-
-def _sample(maps: list[Tensor]) -> list[Tensor]:
-    rows = torch.randperm(len(maps[0]), generator=torch.Generator().manual_seed(0))[:_MOST_KEYS]
-    rows = rows.sort().values.to(maps[0].device)
-    return [layer[rows] for layer in maps]

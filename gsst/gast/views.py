@@ -10,8 +10,11 @@ from torch.nn import functional
 from gsst.errors import GsstError
 from gsst.gast.colors import Palette
 from gsst.gast.features import CELL
-from gsst.gast.regions import UNTOUCHED, Region, describe, render_regions
+from gsst.gast.knobs import K
+from gsst.gast.regions import Region, describe, render_regions
 from gsst.gast.schedule import Level
+from gsst.gast.structure import salience
+from gsst.gast.tones import brightness
 from gsst.profiling import profiled
 from gsst.scene.cameras import Cameras
 from gsst.scene.render import render
@@ -20,6 +23,7 @@ from gsst.scene.splats import Splats
 _SURVEY_SIDE = 252
 _PALETTE_VIEWS = 24  # for each region
 _COVERED = 0.1  # the least share of a pixel that counts
+_SPOT = 8  # pixels of the survey across one cell of a view's `interest`
 _MARGIN_CELLS = 1  # around the covered part, for outlines to move in
 _SIZE_CELLS = 2  # crops come in few sizes, since convolution libraries plan anew for each
 
@@ -28,7 +32,7 @@ _SIZE_CELLS = 2  # crops come in few sizes, since convolution libraries plan ane
 class View:
     index: int  # among the cameras
     bounds: tuple[float, float, float, float]  # left, top, right and bottom of what is painted, in 0..1
-    depths: tuple[float, float]  # inverse depths of the far and near surfaces, floaters aside
+    interest: Tensor  # [regions, h, w] on the CPU: the painted area, counted more where it has detail
 
 
 @dataclass(frozen=True)
@@ -40,17 +44,22 @@ class Survey:
 @torch.no_grad()
 @profiled("survey views")
 def survey(
-    splats: Splats, labels: Tensor, regions: list[Region | None], cameras: Cameras, near: float, wanted: int
+    splats: Splats,
+    region_shares: Tensor,
+    regions: list[Region | None],
+    cameras: Cameras,
+    near: float,
+    wanted: int,
 ) -> Survey:
     """Finds up to `wanted` views that show a region, and more only while some region has not been seen."""
-    whole = len(regions) == 1 and bool((labels != UNTOUCHED).all())
+    whole = len(regions) == 1 and bool((region_shares == 1).all())
     views: list[View] = []
     samples: list[list[Tensor]] = [[] for _ in regions]
     for index in np.random.default_rng(0).permutation(len(cameras)).tolist():
         camera = cameras[index].resized(_SURVEY_SIDE)
-        image = render(splats, camera, inverse_depth=True, near=near)
+        image = render(splats, camera, near=near)
         alpha = image.alpha[0]
-        shares = alpha[..., None] if whole else render_regions(splats, labels, len(regions), camera, near)
+        shares = alpha[..., None] if whole else render_regions(splats, region_shares, camera, near)
         shares = torch.where(shares > _COVERED, shares, 0)
         seen = shares.flatten(0, 1).any(dim=0).tolist()
         is_news = any(shown and not found for shown, found in zip(seen, samples, strict=True))
@@ -60,7 +69,7 @@ def survey(
         for share, shown, found in zip(shares.unbind(dim=-1), seen, samples, strict=True):
             if shown and len(found) < _PALETTE_VIEWS:
                 found.append(torch.cat([colors, share[..., None]], dim=-1)[share > 0].cpu())
-        views.append(View(index, _bounds(shares.any(dim=-1)), _depths(image.depth[0], alpha)))
+        views.append(View(index, _bounds(shares.any(dim=-1)), _interest(image.color[0], shares)))
         if len(views) >= wanted and all(samples):
             break
     for region, found in zip(regions, samples, strict=True):
@@ -107,8 +116,7 @@ def _bounds(covered: Tensor) -> tuple[float, float, float, float]:
     return left / width, top / height, (right + 1) / width, (bottom + 1) / height
 
 
-def _depths(depth: Tensor, alpha: Tensor) -> tuple[float, float]:
-    surface = (depth / alpha)[alpha > _COVERED]
-    far, near = surface.quantile(surface.new_tensor([0.01, 0.99])).tolist()
-    # A wall seen head-on has no range of depth to stretch.
-    return min(far, 0.9 * near), near
+def _interest(color: Tensor, shares: Tensor) -> Tensor:
+    wanted = shares * (K("plain_interest", 0.2) + salience(brightness(color.clamp(0, 1)).sqrt()))[..., None]
+    size = [-(-side // _SPOT) for side in shares.shape[:2]]
+    return functional.adaptive_avg_pool2d(wanted.permute(2, 0, 1), size).cpu()

@@ -18,7 +18,16 @@ from gsst.io.image_files import open_image
 from gsst.io.limits import check_image_size
 from gsst.io.photos import list_photos
 
-__all__ = ["list_photos", "load_depth", "load_image", "load_mask", "load_photo", "photo_size", "save_png"]
+__all__ = [
+    "list_photos",
+    "load_depth",
+    "load_image",
+    "load_mask",
+    "load_photo",
+    "load_with_alpha",
+    "photo_size",
+    "save_png",
+]
 
 Picture = Path | str | Image.Image | np.ndarray | Tensor
 Size = tuple[int, int]
@@ -43,6 +52,11 @@ def load_image(source: Picture, long_side: int | None = None) -> Tensor:
     It is shrunk to `long_side` if it is larger. An array or tensor is [H, W] or [H, W, 1, 3 or 4], of bytes
     or of floats in 0..1.
     """
+    return load_with_alpha(source, long_side)[0]
+
+
+def load_with_alpha(source: Picture, long_side: int | None = None) -> tuple[Tensor, Tensor | None]:
+    """What `load_image` gives, and the picture's alpha [H, W] if any of it is transparent."""
     if isinstance(source, np.ndarray | Tensor):
         return _from_array(source, long_side)
     with _opened(source) as image:
@@ -217,13 +231,14 @@ def _tensor(image: Image.Image) -> Tensor:
     return torch.from_numpy(np.array(image))
 
 
-def _on_white(pixels: Tensor) -> Tensor:
-    if pixels.shape[2] == 4:
-        return torch.lerp(torch.ones_like(pixels[..., :3]), pixels[..., :3], pixels[..., 3:])
-    return pixels
+def _on_white(pixels: Tensor) -> tuple[Tensor, Tensor | None]:
+    if pixels.shape[2] != 4:
+        return pixels, None
+    color, alpha = pixels[..., :3], pixels[..., 3]
+    return torch.ones_like(color).lerp_(color, alpha[..., None]), alpha.clone() if alpha.min() < 1 else None
 
 
-def _from_array(source: np.ndarray | Tensor, long_side: int | None) -> Tensor:
+def _from_array(source: np.ndarray | Tensor, long_side: int | None) -> tuple[Tensor, Tensor | None]:
     pixels = source.detach().cpu() if isinstance(source, Tensor) else torch.from_numpy(source.copy())
     shape = tuple(pixels.shape)
     pixels = pixels[..., None] if pixels.ndim == 2 else pixels
@@ -233,8 +248,9 @@ def _from_array(source: np.ndarray | Tensor, long_side: int | None) -> Tensor:
     pixels = pixels.float() / white
     if not -0.5 <= float(pixels.min()) <= float(pixels.max()) <= 2:
         raise GsstError("A picture must hold bytes, or finite floats in 0..1. Divide this one by its white.")
-    pixels = _on_white(pixels).expand(-1, -1, 3)
-    return _resampled(pixels, fitted_size((shape[1], shape[0]), long_side)).clamp(0, 1).contiguous()
+    (color, alpha), size = _on_white(pixels), fitted_size((shape[1], shape[0]), long_side)
+    color = _resampled(color.expand(-1, -1, 3), size).clamp(0, 1).contiguous()
+    return color, None if alpha is None else _resampled(alpha, size).clamp(0, 1)
 
 
 def _resampled(values: Tensor, size: Size | None) -> Tensor:

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 from gsst.errors import GsstError
-from gsst.io.images import Picture, load_image, save_png
+from gsst.io.images import Picture, load_with_alpha, save_png
 from gsst.io.splats import load, split_name
 from gsst.metrics.evaluator import Evaluator
 from gsst.metrics.geometry import check_same_frame
@@ -19,6 +19,7 @@ from gsst.metrics.scores import PROTOCOL_VERSION, Scores
 from gsst.metrics.settings import EvaluationSettings
 from gsst.metrics.shots import RANGE_DEGREES
 from gsst.networks import depth
+from gsst.pictures.paint import find_paint
 from gsst.pipeline.destination import CAMERAS
 from gsst.pipeline.viewpoints import resolve_views
 from gsst.run.device import choose_device
@@ -80,7 +81,7 @@ def evaluate(
     )
 
     with on_out_of_memory("Lower --resolution."):
-        picture = kept(load_image, style, LONGEST_STYLE_SIDE)
+        picture, alpha = kept(load_with_alpha, style, LONGEST_STYLE_SIDE)
         after, before = (
             (scene if isinstance(scene, Splats) else load(scene)).to(recorder.device)
             for scene in (stylized, original)
@@ -89,12 +90,13 @@ def evaluate(
         views = resolve_views(before, cameras, paths.get("original"), viewpoints)
         check_outputs(files, [views.source], force=force)
         found = kept(depth.style_depth, picture, style_depth, depth_model)
+        paint = kept(find_paint, picture, alpha, found.depth)
         evaluator = Evaluator(
             before,
             views.cameras,
-            picture,
+            paint.image,
             chosen,
-            style_depth=found.depth,
+            style_depth=paint.depth,
             vgg=vgg,
             inception=inception,
             dino=dino,

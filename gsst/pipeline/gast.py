@@ -3,14 +3,17 @@
 import logging
 from contextlib import nullcontext
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from gsst.errors import GsstError
-from gsst.gast.schedule import long_side_at
-from gsst.gast.settings import PRESETS, GastSettings
+from gsst.gast.settings import PRESETS, REGION_CONTROLS, GastSettings
+from gsst.gast.shots import TILE
+from gsst.gast.stored import upgraded_checkpoint
 from gsst.gast.stylizer import Stylizer
 from gsst.io.splats import find_splat_file, load
+from gsst.pictures.paint import find_paint
 from gsst.pictures.sheets import before_after_sheet, views_sheet
 from gsst.pipeline.captures import check_outside, is_capture
 from gsst.pipeline.destination import PICTURE, VIEWS
@@ -30,6 +33,7 @@ from gsst.settings import names_of, pick
 
 PAINT_SETTINGS = names_of(GastSettings, ViewpointSettings)
 SETTINGS = [*PAINT_SETTINGS, *CAPTURE_SETTINGS]
+_STYLE_FIELDS = ("image", "depth", "weight", "region")  # Stored checkpoints hold a digest of just these.
 
 logger = logging.getLogger("gsst")
 
@@ -40,7 +44,18 @@ def gast_settings(request: Request) -> GastSettings:
         if preset not in PRESETS:
             raise GsstError(f"Unknown preset {preset!r}. Use one of {', '.join(PRESETS)}.")
         preset = PRESETS[preset]
-    return replace(preset, **pick(GastSettings, request.settings))
+    regional = _regional(request)
+    shared = {name: value for name, value in request.settings.items() if name not in regional}
+    settings = replace(preset, **pick(GastSettings, shared))
+    for own in request.look.controls(regional):
+        replace(settings, **own)  # type: ignore[arg-type]  # It checks the values.
+    return settings
+
+
+def _regional(request: Request) -> dict[str, Any]:
+    """The controls that are given for each region."""
+    given = {name: request.settings.get(name) for name in REGION_CONTROLS}
+    return {name: values for name, values in given.items() if isinstance(values, list | tuple)}
 
 
 def run(request: Request, splats: Splats | None = None) -> Result:
@@ -89,7 +104,7 @@ def _reconstructed(request: Request, settings: GastSettings) -> Path:
     given = {
         CAPTURE_SETTINGS[name]: value for name, value in request.settings.items() if name in CAPTURE_SETTINGS
     }
-    capture_settings = ReconstructSettings(**{"resolution": settings.resolution, **given})
+    capture_settings = ReconstructSettings(**{"resolution": settings.photo_side, **given})
     check_outside(scene, destination.output, destination.video)
     request.check_outputs(scene)
     request.look.check()
@@ -99,6 +114,8 @@ def _reconstructed(request: Request, settings: GastSettings) -> Path:
 def _least_bytes(splats: Splats, cameras: Cameras, settings: GastSettings) -> float:
     """Below what a run takes: the scene with its anchor and result, and each modality's feature maps."""
     pixels = max(width * height for width, height in cameras.resized(settings.resolution).sizes)
+    if settings.zoom:
+        pixels = round(TILE * settings.resolution) ** 2
     modalities = settings.color_features + settings.depth_features + settings.edge_features
     scene = sum(tensor.nbytes for tensor in splats.tensors().values())
     return 3 * scene + 120 * modalities * pixels * (settings.steps > 0)
@@ -114,17 +131,24 @@ def paint(splats: Splats, views: Views, request: Request, recorder: Recorder, **
         if destination:
             destination.check_holds(splats)
         splats, cameras = splats.to(request.device), views.cameras
-        styles, style_facts = look.gast_styles(cameras, request.device)
-        palette = look.palette_image()
-        job = Stylizer(splats, cameras, styles, settings, palette=palette, vgg=look.vgg)
-        inputs = {"scene": splats, "cameras": cameras, "style": styles, "palette": palette}
-        checkpoint = destination.checkpoint(inputs, asdict(settings)) if destination else None
+        styles, style_facts = look.gast_styles(cameras, look.controls(_regional(request)), request.device)
+        palette = look.palette_picture()
+        colors = find_paint(*palette).colors() if palette else None
+        job = Stylizer(splats, cameras, styles, settings, palette=colors, vgg=look.vgg)
+        inputs = {
+            "scene": splats,
+            "cameras": cameras,
+            "style": [{name: getattr(style, name) for name in _STYLE_FIELDS} for style in styles],
+            "style's transparency": [style.alpha for style in styles],
+            "control of a region": [style.controls for style in styles],
+            "palette": palette[0] if palette else None,
+        }
+        checkpoint = None
+        if destination:
+            checkpoint = destination.checkpoint(inputs, asdict(settings))
+            checkpoint.upgrade = partial(upgraded_checkpoint, settings, len(job.regions))
         watching = destination.watching(job, splats, cameras) if destination else nullcontext()
-
-        def cost(step: int) -> float:
-            return (long_side_at(step, settings) / settings.resolution) ** 2 + 0.2
-
-        with watching as watch, drive(job, "Stylizing", checkpoint, watch, cost) as outcome:
+        with watching as watch, drive(job, "Stylizing", checkpoint, watch) as outcome:
             painted = job.splats
             record = recorder.record(
                 "gast",

@@ -1,7 +1,7 @@
 """The pictures that a run paints with, as a user gives them, and where each applies."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,15 +13,15 @@ from gsst.errors import GsstError
 from gsst.gast.regions import Masks
 from gsst.gast.settings import Box, Sphere
 from gsst.gast.styles import Style
-from gsst.io.images import load_image
-from gsst.networks.depth import DEFAULT_MODEL, StyleDepth, style_depth
+from gsst.io.images import load_with_alpha
+from gsst.networks.depth import DEFAULT_MODEL, SOURCE_WORDS, StyleDepth, style_depth
 from gsst.networks.vgg import Vgg16
+from gsst.pictures.paint import find_paint
 from gsst.pipeline.masks import MaskFolder
 from gsst.run.keeping import kept
 from gsst.scene.cameras import Cameras
 from gsst.settings import check_value
 
-_DEPTH_WORDS = ("auto", "model", "relief")
 _LONGEST_SIDE = 4096  # a larger style only costs memory: every method shrinks it further
 
 
@@ -41,6 +41,8 @@ class Look:
         styles = _as_tuple(self.style)
         if not styles:
             raise GsstError("Give at least one style.")
+        if len(styles) == 1:  # One style may go on several regions, each with its own controls.
+            styles *= len(_as_tuple(self.region)) or 1
         object.__setattr__(self, "style", styles)
         for name in ("style_weight", "style_depth", "region"):
             values = _as_tuple(getattr(self, name))
@@ -59,35 +61,63 @@ class Look:
 
     def check(self) -> None:
         """Reads each picture and the network, for a job that has long work to do before it needs them."""
-        self.palette_image()
+        self.palette_picture()
         kept(Vgg16, weights=self.vgg)
-        for image, source in zip(self.images(), self.style_depth, strict=True):
+        for (image, _), source in zip(self.pictures(), self.style_depth, strict=True):
             if source not in ("auto", "relief"):
                 kept(_depth_on_cpu, image, source, self.depth_model, torch.device("cpu"))
 
     def paths(self) -> list[Path]:
         """The files and folders that it reads."""
-        depths = [source for source in self.style_depth if source not in _DEPTH_WORDS]
+        depths = [source for source in self.style_depth if source not in SOURCE_WORDS]
         given = [*self.style, *depths, *self.region, self.palette, self.depth_model, self.vgg]
         return [Path(source) for source in given if isinstance(source, str | Path)]
 
+    def pictures(self) -> list[tuple[Tensor, Tensor | None]]:
+        """Each style as [H, W, 3] in 0..1, with its alpha."""
+        return [kept(load_with_alpha, source, _LONGEST_SIDE) for source in self.style]
+
     def images(self) -> list[Tensor]:
-        """Each style as [H, W, 3] in 0..1."""
-        return [kept(load_image, source, _LONGEST_SIDE) for source in self.style]
+        """The paint of each style, as a whole picture."""
+        return [kept(find_paint, *picture).image for picture in self.pictures()]
 
-    def palette_image(self) -> Tensor | None:
-        return None if self.palette is None else kept(load_image, self.palette, _LONGEST_SIDE)
+    def palette_picture(self) -> tuple[Tensor, Tensor | None] | None:
+        return None if self.palette is None else kept(load_with_alpha, self.palette, _LONGEST_SIDE)
 
-    def gast_styles(self, cameras: Cameras, device: torch.device) -> tuple[list[Style], list[dict[str, Any]]]:
-        """The styles with their depths and regions, and what the record says of each."""
+    def controls(self, given: Mapping[str, Sequence[float]]) -> list[dict[str, float]]:
+        """Each style's own, from lists that have a value for each region, or for each style."""
+        regions = list(dict.fromkeys(self.region))
+        controls: list[dict[str, float]] = [{} for _ in self.style]
+        for name, values in given.items():
+            if len(values) not in (1, len(regions), len(self.style)):
+                raise GsstError(
+                    f"--{name.replace('_', '-')} is given {len(values)} times, for {len(regions)} "
+                    f"region{'s' * (len(regions) > 1)}. Give it once, or once for each --region."
+                )
+            for index, (own, region) in enumerate(zip(controls, self.region, strict=True)):
+                own[name] = values[
+                    index if len(values) == len(self.style) else regions.index(region) % len(values)
+                ]
+        return controls
+
+    def gast_styles(
+        self, cameras: Cameras, controls: Sequence[Mapping[str, float]], device: torch.device
+    ) -> tuple[list[Style], list[dict[str, Any]]]:
+        """The styles with their depths, regions and `controls`, and what the record says of each."""
         masks = {path: Masks(MaskFolder(path, cameras)) for path in self.region if isinstance(path, Path)}
         styles, facts = [], []
-        each = zip(self.images(), self.style, self.style_weight, self.style_depth, self.region, strict=True)
-        for image, source, weight, depth_source, region in each:
-            depth = kept(_depth_on_cpu, image, depth_source, self.depth_model, device)
-            styles.append(Style(image, depth.depth, weight, masks.get(region, region)))
+        for index, ((image, alpha), own) in enumerate(zip(self.pictures(), controls, strict=True)):
+            source, weight, region = self.style[index], self.style_weight[index], self.region[index]
+            depth = kept(_depth_on_cpu, image, self.style_depth[index], self.depth_model, device)
+            styles.append(Style(image, depth.depth, weight, masks.get(region, region), alpha, own))
             facts.append(
-                {"image": named(source), "weight": weight, "depth": depth.source, "region": named(region)}
+                {
+                    "image": named(source),
+                    "weight": weight,
+                    "depth": depth.source,
+                    "region": named(region),
+                    **own,
+                }
             )
         return styles, facts
 

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,10 @@ from gsst.profiling import profiled
 from gsst.run.atomic import atomic_path
 from gsst.run.digest import digest
 
-_FORMAT, _VERSION = "gsst checkpoint", 1
+_FORMAT, _VERSION = "gsst checkpoint", 2
 _START_AGAIN = "Leave out --resume and pass --force to start again."
+
+Stored = tuple[dict[str, Any], dict[str, Tensor]]  # settings and state
 
 logger = logging.getLogger("gsst")
 
@@ -42,6 +44,7 @@ class Checkpoint:
     ) -> None:
         self.path, self.resume = path, resume
         self.every = every  # seconds between saves; None lets the driver choose
+        self.upgrade: Callable[..., Stored] | None = None  # of what version 1 stored, if the job has changed
         self._inputs, self._settings = inputs, json.loads(json.dumps(settings))
 
     @cached_property
@@ -61,8 +64,12 @@ class Checkpoint:
         try:
             with safe_open(self.path, "pt") as file:
                 header = json.loads((file.metadata() or {})[_FORMAT])
-                self._check_belongs(header)
+                if header["version"] > _VERSION:
+                    raise GsstError(f"{self.path} was written by a newer gsst. Upgrade gsst to resume it.")
                 state = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+                if header["version"] == 1 and self.upgrade:
+                    header["settings"], state = self.upgrade(header["settings"], state)
+                self._check_belongs(header)
                 return state, float(header["seconds"])
         except (SafetensorError, KeyError, TypeError, ValueError) as error:
             raise self.damaged() from error
@@ -71,8 +78,6 @@ class Checkpoint:
         return GsstError(f"{self.path} is damaged, or is no checkpoint of this job. {_START_AGAIN}")
 
     def _check_belongs(self, header: dict[str, Any]) -> None:
-        if header["version"] > _VERSION:
-            raise GsstError(f"{self.path} was written by a newer gsst. Upgrade gsst to resume it.")
         changes = [
             f"the {name} changed" for name, old in header["inputs"].items() if self._digests.get(name) != old
         ]
