@@ -1,5 +1,5 @@
 # `_cpu`: every operator's schema and CPU back end. A `*.simd.cpp` file is compiled once per SIMD level.
-file(GLOB host_sources CONFIGURE_DEPENDS csrc/*/schema.cpp csrc/*/cpu/*.cpp)
+file(GLOB host_sources CONFIGURE_DEPENDS csrc/*/schema.cpp csrc/*/composite.cpp csrc/*/cpu/*.cpp)
 file(GLOB simd_sources CONFIGURE_DEPENDS csrc/*/cpu/*.simd.cpp)
 list(FILTER host_sources EXCLUDE REGEX "\\.simd\\.cpp$")
 

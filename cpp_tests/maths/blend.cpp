@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "maths/numbers.h"
 
@@ -79,9 +80,13 @@ TEST(blend_gradients_match_finite_differences) {
     std::copy_n(weights.begin(), kNarrowGroup, state.features);
     for (int index = kGaussians - 1; index >= 0; --index) {
       const Sample<double> sample(falloff_of(records, index), kPixelX, kPixelY);
-      GradientSums<double, kNarrowGroup, true, true> sums;
-      state.unblend(sample, sample.counts(), &records[index * kRecord + kFeatures], sums);
+      GradientSums<double, kNarrowGroup, true, true, true> sums;
+      state.unblend(falloff_of(records, index), sample, sample.counts(),
+                    &records[index * kRecord + kFeatures], sums);
       sums.finish(falloff_of(records, index));
+      // With one pixel, the sum of absolute values is the absolute value of the sum.
+      CHECK_NEAR(std::exchange(sums.values[kAbsoluteX], 0), std::abs(sums.values[kX]), 1e-14);
+      CHECK_NEAR(std::exchange(sums.values[kAbsoluteY], 0), std::abs(sums.values[kY]), 1e-14);
       for (int value = 0; value < sums.kCount; ++value)
         gradient[index * kRecord + sums.field_of(value, 0)] = sums.values[value];
     }

@@ -3,7 +3,20 @@
 
 #include "common/cpu/dispatch.h"
 
-enum class Function { exp2, exp, log, sqrt, abs, reciprocal, clamp_to_unit, is_positive, any_positive, sum };
+enum class Function {
+  exp2,
+  exp,
+  log,
+  atan,
+  ceil,
+  sqrt,
+  abs,
+  reciprocal,
+  clamp_to_unit,
+  is_positive,
+  any_positive,
+  sum
+};
 
 // Replaces each of `count` values, a multiple of 16, and returns the width of a pack. The last two
 // functions give every lane its pack's result.

@@ -12,6 +12,10 @@ static Pack result_of(Function function, Pack x) {
       return exp(x);
     case Function::log:
       return log(x);
+    case Function::atan:
+      return atan(x);
+    case Function::ceil:
+      return ceil(x);
     case Function::sqrt:
       return sqrt(x);
     case Function::abs:

@@ -15,17 +15,20 @@ constexpr int kCameras = 2, kWidth = 64, kHeight = 48, kRecord = record_size(3);
 struct OneRow {
   using Value = double;
   double load(const double* array, int, int column) const { return array[column]; }
-  void store(double* array, int, int column, double value) const { array[column] = value; }
+  template <class Stored>
+  void store(Stored* array, int, int column, double value) const {
+    array[column] = Stored(value);
+  }
   void store_four(double* array, int, int column, double a, double b, double c, double d) const {
     for (const double value : {a, b, c, d}) array[column++] = value;
   }
 };
 
 struct Parameters {
-  Values means, quats, scales, opacities, colors, sh_rest, viewmats, Ks;
+  Values means, quats, scales, covars, opacities, colors, sh_rest, viewmats, Ks;
 
   std::vector<Values*> all() {
-    return {&means, &quats, &scales, &opacities, &colors, &sh_rest, &viewmats, &Ks};
+    return {&means, &quats, &scales, &covars, &opacities, &colors, &sh_rest, &viewmats, &Ks};
   }
 
   void add_harmonic(int index, double value) { (index < 3 ? colors[index] : sh_rest[index - 3]) += value; }
@@ -35,6 +38,8 @@ struct Parameters {
 struct Mode {
   int sh_degree;
   bool raw, antialiased, inverse_depth;
+  CameraModel camera_model = CameraModel::pinhole;
+  bool covariances = false;
 };
 
 // `x` moves the Gaussian sideways: at 3.2 it is past the margin at which the linearisation stops.
@@ -42,11 +47,13 @@ Parameters random_parameters(Random& random, bool raw, double x) {
   Parameters p{{x, random(-0.3, 0.3), 3},
                random(4, -1, 1),
                random(3, 0.7, 1.2),
+               random(6, -0.2, 0.2),
                random(1, 0.6, 0.9),
                random(3, -2.5, 1),
                random(72, -0.2, 0.2),
                random(16 * kCameras, -0.03, 0.03),
                {}};
+  for (const int diagonal : {0, 3, 5}) p.covars[diagonal] += 1;
   if (raw)
     for (double& scale : p.scales) scale = std::log(scale);
   for (int camera = 0; camera < kCameras; ++camera) {
@@ -62,7 +69,9 @@ Scene<double> scene_of(const Parameters& p, Mode mode) {
   scene.opacities = p.opacities.data(), scene.colors = p.colors.data(), scene.sh_rest = p.sh_rest.data();
   scene.viewmats = p.viewmats.data(), scene.Ks = p.Ks.data();
   scene.count = 1, scene.cameras = kCameras, scene.width = kWidth, scene.height = kHeight;
-  scene.channels = scene.color_stride = 3, scene.rest_stride = 72, scene.near = 0.01;
+  scene.channels = scene.color_stride = 3, scene.rest_stride = 72, scene.near = 0.01, scene.far = 100;
+  scene.camera_model = mode.camera_model, scene.low_pass = 0.3;
+  if (mode.covariances) scene.covars = p.covars.data(), scene.covar_stride = 6;
   scene.sh_degree = mode.sh_degree, scene.raw = mode.raw;
   scene.antialiased = mode.antialiased, scene.inverse_depth = mode.inverse_depth;
   return scene;
@@ -71,23 +80,29 @@ Scene<double> scene_of(const Parameters& p, Mode mode) {
 Values records_of(const Parameters& parameters, Mode mode) {
   Values records(kCameras * kRecord);
   for (int camera = 0; camera < kCameras; ++camera) {
-    project(OneRow(), scene_of(parameters, mode), camera, records.data());
+    project<true>(OneRow(), scene_of(parameters, mode), camera, records.data(), DetailArrays<double>{});
     CHECK(is_visible(records[camera * kRecord + kZ]));
   }
   return records;
 }
 
-void check_projection_gradients(Random& random, Mode mode, double x) {
-  Parameters parameters = random_parameters(random, mode.raw, x), g = parameters;
+void check_projection_gradients(Random& random, Mode mode, Parameters parameters) {
+  Parameters g = parameters;
   for (Values* gradient : g.all()) gradient->assign(gradient->size(), 0);
   Values weights = random(kCameras * kRecord, -1, 1);
   for (int camera = 0; camera < kCameras; ++camera) weights[camera * kRecord + kZ] = 0;  // it only orders
 
-  const SceneGradients<double> targets{g.means.data(),     g.quats.data(),  g.scales.data(),
-                                       g.opacities.data(), g.colors.data(), g.sh_rest.data(),
-                                       g.viewmats.data(),  g.Ks.data()};
-  project_backward<true>(OneRow(), scene_of(parameters, mode), records_of(parameters, mode).data(),
-                         weights.data(), targets, g);
+  const SceneGradients<double> targets{g.means.data(),
+                                       mode.covariances ? nullptr : g.quats.data(),
+                                       mode.covariances ? nullptr : g.scales.data(),
+                                       mode.covariances ? g.covars.data() : nullptr,
+                                       g.opacities.data(),
+                                       g.colors.data(),
+                                       g.sh_rest.data(),
+                                       g.viewmats.data(),
+                                       g.Ks.data()};
+  project_backward<true, true>(OneRow(), scene_of(parameters, mode), records_of(parameters, mode).data(),
+                               {weights.data(), nullptr, nullptr}, targets, g);
   for (size_t index = 0; index < g.all().size(); ++index) {
     check_gradient(*parameters.all()[index], *g.all()[index], [&] {
       return std::inner_product(weights.begin(), weights.end(), records_of(parameters, mode).begin(), 0.0);
@@ -102,8 +117,32 @@ TEST(projection_gradients_match_finite_differences) {
   for (int degree = -1; degree <= kMaxShDegree; ++degree) {
     for (int flags = 0; flags < 8; ++flags) {
       const Mode mode{degree, bool(flags & 1), bool(flags & 2), bool(flags & 4)};
-      for (const double x : {0.2, 3.2, -3.2}) check_projection_gradients(random, mode, x);
+      for (const double x : {0.2, 3.2, -3.2})
+        check_projection_gradients(random, mode, random_parameters(random, mode.raw, x));
     }
+  }
+}
+
+// The fisheye's series holds within a tenth of a radian, so these points lie on both sides of that.
+TEST(gradients_of_each_lens_and_of_covariances_match_finite_differences) {
+  Random random(8);
+  for (const CameraModel model : {CameraModel::pinhole, CameraModel::ortho, CameraModel::fisheye}) {
+    for (int flags = 0; flags < 4; ++flags) {
+      const Mode mode{1, false, bool(flags & 1), false, model, bool(flags & 2)};
+      for (const double x : {0.0, 0.05, 0.25, 0.5, -2.0})
+        check_projection_gradients(random, mode, random_parameters(random, false, x));
+    }
+  }
+}
+
+TEST(the_fisheye_is_exact_on_its_axis_and_where_its_series_ends) {
+  Camera<double> camera = Camera<double>::zero();
+  camera.fx = camera.fy = 1;
+  for (const double x : {0.0, 1e-9, 0.1999, 0.2001, 50.0}) {
+    const ScreenPoint<double> point = Fisheye<double>(camera, {x, 0, 2}).forward();
+    CHECK_NEAR(point.across.offset, std::atan2(x, 2), 1e-15);
+    CHECK_NEAR(point.across.slope.x, 2 / (x * x + 4), 1e-15);
+    CHECK_NEAR(point.down.slope.y, x == 0 ? 0.5 : std::atan2(x, 2) / x, 1e-15);
   }
 }
 

@@ -56,6 +56,13 @@ TEST(logarithm) {
   check_accuracy(Function::log, log, 0.5, 2, 4e-7);
 }
 
+TEST(arctangent_and_ceiling) {
+  check_accuracy(Function::atan, atan, -60, 60, 3e-7, exp2);
+  check_accuracy(Function::atan, atan, 0.01, 4, 3e-7);
+  check_accuracy(Function::ceil, ceil, -50, 50, 0);
+  check_accuracy(Function::ceil, ceil, 0, 30, 0, exp2);
+}
+
 TEST(roots_and_reciprocals) {
   check_accuracy(Function::sqrt, sqrt, -125, 127, 6e-8, exp2);
   check_accuracy(Function::reciprocal, [](double x) { return 1 / x; }, -125, 125, 2e-7, exp2);

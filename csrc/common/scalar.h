@@ -44,6 +44,8 @@ GSST_INLINE T clamp(T value, T low, T high) {
 GSST_INLINE bool any(bool condition) { return condition; }
 
 using std::abs;
+using std::atan;
+using std::ceil;
 using std::exp;
 using std::log;
 using std::sqrt;

@@ -58,28 +58,30 @@ struct Pixel {
 
 // Writes one finished pixel of one feature group.
 template <int kGroup, class T, class Feature>
-GSST_INLINE void store_pixel(const Blend<T>& blend, const Images<T>& images, int64_t pixel, int group,
-                             T transmittance, int32_t end, const Feature& feature) {
+GSST_INLINE void store_pixel(const Blend<T>& blend, const Images<T>& images, int camera, int64_t pixel,
+                             int group, T transmittance, int32_t end, const Feature& feature) {
   transmittance = abs(transmittance);
   GSST_UNROLL
   for (int i = 0; i < kGroup; ++i) {
     const int channel = group * kGroup + i - 1;
     if (channel < 0 || channel >= blend.channels) continue;
-    images.color[pixel * blend.channels + channel] =
-        feature(i) + transmittance * blend.background_of(channel + 1);
+    images.color[blend.color_at(pixel, channel)] =
+        feature(i) + transmittance * blend.background_of(camera, channel);
   }
   if (group > 0) return;
-  images.depth[pixel] = feature(0);
+  images.depth[pixel * blend.depth_stride] = feature(0);
   images.alpha[pixel] = 1 - transmittance;
   images.transmittance[pixel] = transmittance;
   images.ends[pixel] = end;
 }
 
 // One Gaussian's gradient, summed over the pixels in hand. Its values are the ellipse's fields (with
-// kGeometry), then the features that need a gradient: depth for geometry, the others for colour.
-template <class V, int kGroup, bool kGeometry, bool kColor>
+// kGeometry), the centre's absolute gradient (with kAbsolute), then the features that need a gradient: depth
+// for geometry, the others for colour.
+template <class V, int kGroup, bool kGeometry, bool kColor, bool kAbsolute>
 struct GradientSums {
-  static constexpr int kFirstFeature = kGeometry ? kEllipseFields : 0;
+  static_assert(kGeometry || !kAbsolute);
+  static constexpr int kFirstFeature = kAbsolute ? kAbsoluteY + 1 : kGeometry ? kEllipseFields : 0;
   // In wide groups only the first holds depth, so they treat all features alike.
   static constexpr int kSkipped = kGroup == kNarrowGroup && !kGeometry ? 1 : 0;
   static constexpr int kFeatureCount = (kColor ? kGroup : 1) - kSkipped;
@@ -97,7 +99,7 @@ struct GradientSums {
   }
 
   // Until finish(), the ellipse's places hold moments of the gradient of log alpha.
-  GSST_INLINE void add_moments(const Sample<V>& sample, V grad_log_alpha) {
+  GSST_INLINE void add_moments(const Falloff<V>& falloff, const Sample<V>& sample, V grad_log_alpha) {
     const V by_dx = grad_log_alpha * sample.sheared_dx, by_dy = grad_log_alpha * sample.dy;
     values[kX] += by_dx;
     values[kY] += by_dy;
@@ -105,6 +107,10 @@ struct GradientSums {
     values[kShear] += by_dx * sample.dy;
     values[kColumnPrecision] += by_dy * sample.dy;
     values[kLogOpacity] += grad_log_alpha;
+    if constexpr (kAbsolute) {
+      values[kAbsoluteX] += abs(by_dx);
+      values[kAbsoluteY] += abs(by_dy * falloff.column_weight - by_dx * (falloff.shear * falloff.row_weight));
+    }
   }
 
   GSST_INLINE void finish(const Falloff<V>& falloff) {
@@ -115,6 +121,7 @@ struct GradientSums {
       values[kRowPrecision] *= V(-0.5);
       values[kShear] *= row_precision;
       values[kColumnPrecision] *= V(-0.5);
+      if constexpr (kAbsolute) values[kAbsoluteX] *= row_precision, values[kAbsoluteY] *= V(2 / kLog2E);
     }
   }
 };
@@ -126,10 +133,10 @@ struct PixelGradient {
   V behind;         // what everything behind it, background included, adds to the loss
   V features[kGroup];
 
-  template <bool kGeometry, bool kColor, class Condition>
-  GSST_INLINE void unblend(const Sample<V>& sample, Condition blended, const V* feature,
-                           GradientSums<V, kGroup, kGeometry, kColor>& sums) {
-    using Sums = GradientSums<V, kGroup, kGeometry, kColor>;
+  template <bool kGeometry, bool kColor, bool kAbsolute, class Condition>
+  GSST_INLINE void unblend(const Falloff<V>& falloff, const Sample<V>& sample, Condition blended,
+                           const V* feature, GradientSums<V, kGroup, kGeometry, kColor, kAbsolute>& sums) {
+    using Sums = GradientSums<V, kGroup, kGeometry, kColor, kAbsolute>;
     const V alpha = select(blended, sample.alpha(), V(0)), undo = fast_reciprocal(V(1) - alpha);
     transmittance *= undo;
     const V weight = alpha * transmittance;
@@ -142,7 +149,7 @@ struct PixelGradient {
       GSST_UNROLL
       for (int i = 1; i < kGroup; ++i) own += features[i] * feature[i];
       own *= weight;
-      sums.add_moments(sample, select(alpha < V(kMaxAlpha), own - behind * undo * alpha, V(0)));
+      sums.add_moments(falloff, sample, select(alpha < V(kMaxAlpha), own - behind * undo * alpha, V(0)));
       behind += own;
     }
   }
@@ -151,18 +158,19 @@ struct PixelGradient {
 // The state with which one pixel of one feature group starts the backward pass.
 template <int kGroup, class T>
 GSST_INLINE PixelGradient<T, kGroup> load_pixel(const Blend<T>& blend, const ImageGradients<T>& grads,
-                                                int64_t pixel, int group) {
+                                                int camera, int64_t pixel, int group) {
   PixelGradient<T, kGroup> state;
   T per_transmittance = group == 0 && grads.alpha ? -grads.alpha[pixel] : T(0);
   GSST_UNROLL
   for (int i = 0; i < kGroup; ++i) {
     const int channel = group * kGroup + i - 1;
     if (channel < 0) {
-      state.features[i] = grads.depth ? grads.depth[pixel] : T(0);
+      state.features[i] = grads.depth ? grads.depth[pixel * blend.depth_stride] : T(0);
+    } else if (grads.color && channel < blend.channels) {
+      state.features[i] = grads.color[blend.color_at(pixel, channel)];
+      per_transmittance += state.features[i] * blend.background_of(camera, channel);
     } else {
-      state.features[i] =
-          grads.color && channel < blend.channels ? grads.color[pixel * blend.channels + channel] : T(0);
-      per_transmittance += state.features[i] * blend.background_of(channel + 1);
+      state.features[i] = T(0);
     }
   }
   state.transmittance = grads.transmittance[pixel];
@@ -170,17 +178,19 @@ GSST_INLINE PixelGradient<T, kGroup> load_pixel(const Blend<T>& blend, const Ima
   return state;
 }
 
-// Calls `body(group width, geometry, colour)` with compile-time constants for one of the backward variants.
-template <class Body>
-inline void with_backward_variant(int channels, bool to_geometry, bool to_color, const Body& body) {
+// Calls `body(group width, geometry, colour, absolute)` with compile-time constants for one of the backward
+// variants.
+template <class T, class Body>
+inline void with_backward_variant(int channels, const ImageGradients<T>& grads, const Body& body) {
   using Narrow = std::integral_constant<int, kNarrowGroup>;
   using Wide = std::integral_constant<int, kWideGroup>;
   const std::true_type yes;
   const std::false_type no;
-  if (group_width(channels) == kWideGroup)
-    return to_geometry ? body(Wide(), yes, yes) : body(Wide(), no, yes);
-  if (!to_geometry) return body(Narrow(), no, yes);
-  return to_color ? body(Narrow(), yes, yes) : body(Narrow(), yes, no);
+  const bool wide = group_width(channels) == kWideGroup;
+  if (grads.absolute) return wide ? body(Wide(), yes, yes, yes) : body(Narrow(), yes, yes, yes);
+  if (wide) return grads.to_geometry ? body(Wide(), yes, yes, no) : body(Wide(), no, yes, no);
+  if (!grads.to_geometry) return body(Narrow(), no, yes, no);
+  return grads.to_color ? body(Narrow(), yes, yes, no) : body(Narrow(), yes, no, no);
 }
 
 }  // namespace gsst::rasterize

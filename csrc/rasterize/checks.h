@@ -2,6 +2,7 @@
 // pointers that it hands out are in use.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -26,18 +27,56 @@ inline void check_image_size(const Checker& check, int64_t width, int64_t height
                describe({width, height}));
 }
 
+inline void check_background(const Tensor& background, const Tensor& like, int64_t cameras,
+                             int64_t channels) {
+  const Shape shape = background.dim() < 2 ? Shape{channels} : Shape{cameras, channels};
+  Checker("rasterize", like)("background", background, shape, {like.scalar_type()});
+}
+
+// Groups of features are blended apart, and the absolute values of their shares would not add up.
+inline void check_absgrad_channels(const Checker& check, int64_t channels) {
+  if (group_count(int(channels)) == 1) return;
+  check.reject("colors", "have at most " + std::to_string(kWideGroup - 1) + " channels with absgrad",
+               std::to_string(channels) + ". Render the others in a second call");
+}
+
+// `last` is the enumeration's last member.
+template <class Enum>
+Enum checked_choice(const Checker& check, const char* name, int64_t value, Enum last) {
+  if (value < 0 || value > int64_t(last))
+    check.reject(name, "be from 0 to " + std::to_string(int(last)), std::to_string(value));
+  return Enum(value);
+}
+
 // The tensors of a scene, in the order of the operators' arguments.
-enum SceneInput { kMeans, kQuats, kScales, kOpacities, kColors, kShRest, kViewmats, kKs, kSceneInputs };
+enum SceneInput {
+  kMeans,
+  kQuats,
+  kScales,
+  kCovars,
+  kOpacities,
+  kColors,
+  kShRest,
+  kViewmats,
+  kKs,
+  kSceneInputs
+};
 
 struct SceneTensors {
-  Tensor means, quats, scales, opacities, colors;
+  Tensor means;
+  OptionalTensor quats, scales, covars;
+  Tensor opacities, colors;
   OptionalTensor sh_rest;
   Tensor viewmats, Ks;
   OptionalTensor screen_offsets;
   int64_t width, height;
   std::optional<int64_t> sh_degree;
   bool raw, inverse_depth, antialiased;
-  double near;
+  double eps2d;
+  std::string camera_model;
+  double near = 0;  // these three only cull, so the backward pass leaves them out
+  std::optional<double> far = std::nullopt;
+  double radius_clip = 0;
 
   int64_t count() const { return means.size(0); }
   int64_t cameras() const { return viewmats.size(0); }
@@ -52,8 +91,11 @@ struct SceneTensors {
       tensor = contiguous(tensor);
     };
     means = contiguous(means);
-    take("quats", quats, {count(), 4});
-    take("scales", scales, {count(), 3});
+    if (covars ? quats || scales : !quats || !scales)
+      check.reject("either covars, or quats and scales,", "be given", covars ? "both" : "neither");
+    if (quats) take("quats", *quats, {count(), 4});
+    if (scales) take("scales", *scales, {count(), 3});
+    if (covars) take("covars", *covars, covars->dim() > 2 ? Shape{count(), 3, 3} : Shape{count(), 6});
     take("opacities", opacities, {count()});
     if (sh_rest) take("sh_rest", *sh_rest, {count(), kAnySize, 3});
     const bool harmonics = colors.dim() > 2 || sh_rest || sh_degree;
@@ -64,6 +106,11 @@ struct SceneTensors {
     if (harmonics) settle_degree(check);
     check_image_size(check, width, height);
     if (!(near >= 0)) check.reject("near", "be zero or more", std::to_string(near));
+    if (far && !(*far >= near)) check.reject("far", "be no less than near", std::to_string(*far));
+    if (!(eps2d >= 0 && std::isfinite(eps2d)))
+      check.reject("eps2d", "be finite, and zero or more", std::to_string(eps2d));
+    if (!(radius_clip >= 0)) check.reject("radius_clip", "be zero or more", std::to_string(radius_clip));
+    if (!model()) check.reject("camera_model", "be pinhole, ortho or fisheye", camera_model);
     if (cameras() * count() >= kMaxIndex) {
       check.reject("cameras times Gaussians", "be under 2^31 in one call",
                    std::to_string(cameras() * count()));
@@ -79,6 +126,7 @@ struct SceneTensors {
             input<T>(quats),
             input<T>(scales),
             input<T>(opacities),
+            input<T>(covars),
             first_color,
             rest,
             input<T>(viewmats),
@@ -91,14 +139,26 @@ struct SceneTensors {
             channels(),
             color_stride,
             sh_rest ? int(sh_rest->size(1) * 3) : color_stride,
+            covars && covars->dim() > 2 ? 9 : 6,
             int(sh_degree.value_or(-1)),
             raw,
             inverse_depth,
             antialiased,
-            T(near)};
+            *model(),
+            T(eps2d),
+            T(near),
+            T(std::min<double>(far.value_or(INFINITY), std::numeric_limits<T>::max())),
+            T(radius_clip)};
   }
 
  private:
+  std::optional<CameraModel> model() const {
+    if (camera_model == "pinhole") return CameraModel::pinhole;
+    if (camera_model == "ortho") return CameraModel::ortho;
+    if (camera_model == "fisheye") return CameraModel::fisheye;
+    return std::nullopt;
+  }
+
   void settle_degree(const Checker& check) {
     const int64_t coefficients = colors.size(1) + (sh_rest ? sh_rest->size(1) : 0);
     const int64_t stored = int64_t(std::sqrt(double(coefficients))) - 1;

@@ -5,13 +5,28 @@
 
 namespace gsst::rasterize {
 
-constexpr double kLowPass = 0.3;            // added to the 2D variances, so that no Gaussian is under a pixel
 constexpr double kMinAlpha = 1.0 / 255;     // fainter samples are skipped
 constexpr double kMaxAlpha = 0.99;          // keeps 1 - alpha invertible in the backward pass
 constexpr double kMinTransmittance = 1e-4;  // a pixel stops before falling to this
 constexpr double kJacobianMargin = 0.15;  // image sizes past the edge at which the linearisation stops moving
 constexpr double kMinCompensation = 0.005;  // floor of the antialiased mode's opacity factor
 constexpr double kLogMinAlpha = -5.541263545158426;
+constexpr double kMinDeterminant = 1e-20;  // of a 2D covariance; it binds only with next to no low pass
+constexpr double kMinDiscriminant = 0.1;   // Inria's floor, in the eigenvalue that sets a circle's radius
+constexpr double kMaxRadius = 1 << 30;     // fits an int32
+
+enum class CameraModel { pinhole, ortho, fisheye };
+
+// What projection reports of each Gaussian in each camera, with zeros for a culled one.
+//   boxes     radii [C, N, 2], centres [C, N, 2] and depths [C, N]
+//   circles   radii [C, N]
+enum class Details { none, boxes, circles };
+
+// How blending arranges its results, so that other rasterizers' interfaces need no copy.
+//   separate   colour [C, H, W, D] and depth [C, H, W]
+//   joined     colour [C, H, W, D + 1], with depth last
+//   planar     colour [D, C, H, W] and depth [C, H, W]
+enum class Layout { separate, joined, planar };
 
 constexpr int kMaxShDegree = 4;
 constexpr int kMaxShValues = 3 * (kMaxShDegree + 1) * (kMaxShDegree + 1);
@@ -25,6 +40,8 @@ constexpr int kMaxImageSide = 32768;
 // Unlike the usual conic, this sum of squares loses no digits on long, thin Gaussians.
 enum Field { kX, kY, kRowPrecision, kShear, kColumnPrecision, kLogOpacity, kZ, kUnused, kFeatures };
 constexpr int kEllipseFields = kLogOpacity + 1;
+// These two fields take no gradient. Their places hold the sums over pixels of |gradient of x| and of y.
+constexpr Field kAbsoluteX = kZ, kAbsoluteY = kUnused;
 
 template <class V>
 struct Ellipse {

@@ -4,7 +4,7 @@
 // CPU):
 //   Rows::Value                              the number type
 //   rows.load(array, stride, column)         array[row * stride + column] of each row
-//   rows.store(array, stride, column, value)
+//   rows.store(array, stride, column, value)             converts it to the array's type
 //   rows.store_four(array, stride, column, a, b, c, d)    at a multiple of four values into `array`
 #pragma once
 
@@ -35,23 +35,42 @@ GSST_INLINE Camera<V> load_camera(const Scene<T>& scene, int index) {
   return camera;
 }
 
+// Without kGeneral, a scene has quaternions and pinhole cameras: see Scene::is_general.
+template <bool kGeneral, class V, class T>
+GSST_INLINE Optics<V> optics_of(const Scene<T>& scene) {
+  return {kGeneral ? scene.camera_model : CameraModel::pinhole, T(scene.width), T(scene.height),
+          scene.low_pass};
+}
+
 // A Gaussian's parameters, activated.
 template <class V>
 struct Gaussian {
-  Vec3<V> mean, scales;
+  Vec3<V> mean;
   V opacity;
+  Ellipsoid<V> ellipsoid;
+  Vec3<V> scales;  // these two are unused with a covariance
   Frame<V> frame;
 
-  template <class Rows, class T>
+  template <bool kGeneral, class Rows, class T>
   static GSST_INLINE Gaussian load(const Rows& rows, const Scene<T>& scene) {
-    Vec3<V> scales = load_vec3(rows, scene.scales, 3);
-    V opacity = rows.load(scene.opacities, 1, 0);
-    if (scene.raw) {
-      scales = {exp(scales.x), exp(scales.y), exp(scales.z)};
-      opacity = V(1) / (V(1) + exp(-opacity));
+    Gaussian result{};
+    result.mean = load_vec3(rows, scene.means, 3);
+    result.opacity = rows.load(scene.opacities, 1, 0);
+    if (scene.raw) result.opacity = V(1) / (V(1) + exp(-result.opacity));
+    if (kGeneral && scene.covars) {
+      const auto at = [&](int row, int column) {
+        return rows.load(scene.covars, scene.covar_stride, scene.covar_index(row, column));
+      };
+      const V xy = at(0, 1), xz = at(0, 2), yz = at(1, 2);
+      result.ellipsoid = {{{at(0, 0), xy, xz}, {xy, at(1, 1), yz}, {xz, yz, at(2, 2)}}, true};
+    } else {
+      const Vec3<V> stored = load_vec3(rows, scene.scales, 3);
+      result.scales = scene.raw ? Vec3<V>{exp(stored.x), exp(stored.y), exp(stored.z)} : stored;
+      result.frame =
+          Frame<V>(rows.load(scene.quats, 4, 0), load_vec3(rows, scene.quats, 4, 1), result.scales);
+      result.ellipsoid = {result.frame.axes, false};
     }
-    const Frame<V> frame(rows.load(scene.quats, 4, 0), load_vec3(rows, scene.quats, 4, 1), scales);
-    return {load_vec3(rows, scene.means, 3), scales, opacity, frame};
+    return result;
   }
 };
 
@@ -61,17 +80,19 @@ GSST_INLINE auto is_finite(V value) {
 }
 
 // Writes the records of `rows` for one camera. Comparisons with NaN fail, so a Gaussian with a non-finite
-// value or a zero quaternion is culled.
-template <class Rows, class T>
-GSST_INLINE void project(const Rows& rows, const Scene<T>& scene, int camera_index, T* all_records) {
+// value, a zero quaternion or a 2D covariance that is not positive is culled.
+template <bool kGeneral, class Rows, class T>
+GSST_INLINE void project(const Rows& rows, const Scene<T>& scene, int camera_index, T* all_records,
+                         const DetailArrays<T>& details) {
   using V = typename Rows::Value;
-  const Gaussian<V> gaussian = Gaussian<V>::load(rows, scene);
+  const Gaussian<V> gaussian = Gaussian<V>::template load<kGeneral>(rows, scene);
   const Camera<V> camera = load_camera<V>(scene, camera_index);
-  const V width = T(scene.width), height = T(scene.height);
-  const Projection<V> seen(gaussian.mean, gaussian.frame.axes, camera, width, height);
+  const Optics<V> optics = optics_of<kGeneral, V>(scene);
+  const V width = optics.width, height = optics.height;
+  const Projection<V> seen(gaussian.mean, gaussian.ellipsoid, camera, optics);
   const V opacity = scene.antialiased ? gaussian.opacity * seen.compensation() : gaussian.opacity;
-  Ellipse<V> ellipse{seen.across.offset + camera.cx,
-                     seen.down.offset + camera.cy,
+  Ellipse<V> ellipse{seen.point.across.offset + camera.cx,
+                     seen.point.down.offset + camera.cy,
                      seen.row_precision,
                      seen.shear,
                      seen.column_precision,
@@ -83,15 +104,19 @@ GSST_INLINE void project(const Rows& rows, const Scene<T>& scene, int camera_ind
   }
   const V z = seen.position.z, depth = scene.inverse_depth ? seen.inverse_z : z;
   const Footprint<V> footprint(ellipse);
-  auto visible = (z >= V(scene.near)) & is_visible(z) & (opacity >= V(kMinAlpha)) &
+  auto visible = (z >= V(scene.near)) & (z <= V(scene.far)) & is_visible(z) & (opacity >= V(kMinAlpha)) &
+                 (seen.determinant > V(kMinDeterminant)) &
                  is_finite(z + depth + opacity + seen.determinant + footprint.half_width) &
                  (abs(ellipse.x - V(0.5) * width) < V(0.5) * width + footprint.half_width) &
                  (abs(ellipse.y - V(0.5) * height) < V(0.5) * height + footprint.half_height);
+  const auto radius = [&](V variance) { return Projection<V>::box_radius(variance, ellipse.log_opacity); };
+  if (scene.radius_clip > 0)
+    visible = visible & (radius(greater(seen.variance_x, seen.variance_y)) > V(scene.radius_clip));
 
   const int size = record_size(scene.channels);
   T* records = all_records + camera_index * scene.count * size;
+  const auto kept = [&](V value) { return select(visible, value, V(0)); };
   const auto write = [&](int field, V a, V b, V c, V d) {
-    const auto kept = [&](V value) { return select(visible, value, V(0)); };
     rows.store_four(records, size, field, kept(a), kept(b), kept(c), kept(d));
   };
   if (scene.sh_degree >= 0) {
@@ -123,6 +148,16 @@ GSST_INLINE void project(const Rows& rows, const Scene<T>& scene, int camera_ind
   }
   write(kX, ellipse.x, ellipse.y, ellipse.row_precision, ellipse.shear);
   write(kColumnPrecision, ellipse.column_precision, ellipse.log_opacity, z, V(0));
+
+  const int64_t first = camera_index * scene.count;
+  if (details.circles) rows.store(details.circles + first, 1, 0, kept(seen.circle_radius()));
+  if (details.boxes) {
+    rows.store(details.boxes + 2 * first, 2, 0, kept(radius(seen.variance_x)));
+    rows.store(details.boxes + 2 * first, 2, 1, kept(radius(seen.variance_y)));
+    rows.store(details.centers + 2 * first, 2, 0, kept(ellipse.x));
+    rows.store(details.centers + 2 * first, 2, 1, kept(ellipse.y));
+    rows.store(details.depths + first, 1, 0, kept(z));
+  }
 }
 
 }  // namespace gsst::rasterize

@@ -57,6 +57,21 @@ GSST_INLINE void channels_backward(const Rows& rows, const Scene<T>& scene, cons
   }
 }
 
+// Only the upper triangle was read, so it takes the gradient of both halves.
+template <class Rows, class T, class V>
+GSST_INLINE void store_covariance_gradient(const Rows& rows, const Scene<T>& scene, const Mat3<V>& grad,
+                                           T* grad_covars) {
+  const V whole[3][3] = {{grad.x.x, grad.x.y + grad.y.x, grad.x.z + grad.z.x},
+                         {V(0), grad.y.y, grad.y.z + grad.z.y},
+                         {V(0), V(0), grad.z.z}};
+  GSST_UNROLL
+  for (int i = 0; i < 9; ++i) {
+    const int row = i / 3, column = i % 3;
+    if (column >= row || scene.covar_stride == 9)
+      rows.store(grad_covars, scene.covar_stride, scene.covar_index(row, column), whole[row][column]);
+  }
+}
+
 template <class Rows, class T, class V, class Condition>
 GSST_INLINE void store_shape_gradients(const Rows& rows, const Scene<T>& scene,
                                        const SceneGradients<T>& grads, const Gaussian<V>& gaussian,
@@ -80,22 +95,22 @@ GSST_INLINE void store_shape_gradients(const Rows& rows, const Scene<T>& scene,
   }
 }
 
-template <bool kGeometry, class Rows, class T, class Sink>
+template <bool kGeometry, bool kGeneral, class Rows, class T, class Sink>
 GSST_INLINE void project_backward(const Rows& rows, const Scene<T>& scene, const T* all_records,
-                                  const T* all_grad_records, const SceneGradients<T>& grads, Sink& sink) {
+                                  const RecordGradients<T>& upstream, const SceneGradients<T>& grads,
+                                  Sink& sink) {
   using V = typename Rows::Value;
-  if (scene.sh_degree < 0 && grads.colors) channels_backward(rows, scene, all_grad_records, grads.colors);
+  if (scene.sh_degree < 0 && grads.colors) channels_backward(rows, scene, upstream.records, grads.colors);
 
-  // Without kGeometry nothing reads this, and the compiler drops its loads.
-  const Gaussian<V> gaussian = Gaussian<V>::load(rows, scene);
+  const Gaussian<V> gaussian = kGeometry ? Gaussian<V>::template load<kGeneral>(rows, scene) : Gaussian<V>{};
   const int size = record_size(scene.channels);
   Vec3<V> grad_mean = Vec3<V>::zero();
-  Mat3<V> grad_axes = Mat3<V>::zero();
+  Mat3<V> grad_matrix = Mat3<V>::zero();
   V grad_log_opacity = V(0), greatest_z = V(0);
 
   for (int index = 0; index < scene.cameras; ++index) {
-    const T *records = all_records + index * scene.count * size,
-            *grad_records = all_grad_records + index * scene.count * size;
+    const int64_t first = index * scene.count;
+    const T *records = all_records + first * size, *grad_records = upstream.records + first * size;
     const V z = rows.load(records, size, kZ);
     const auto visible = is_visible(z);
     greatest_z = greater(greatest_z, z);
@@ -113,14 +128,20 @@ GSST_INLINE void project_backward(const Rows& rows, const Scene<T>& scene, const
         grad_ray = harmonics_backward(rows, scene, grads, camera, grad_color, visible, sink);
       }
       if constexpr (kGeometry) {
-        const Projection<V> seen(gaussian.mean, gaussian.frame.axes, camera, T(scene.width), T(scene.height));
-        const Ellipse<V> grad_ellipse = Ellipse<V>::read(grad_field);
-        const V depth_slope = scene.inverse_depth ? -seen.inverse_z * seen.inverse_z : V(1);
-        grad = seen.backward(gaussian.mean, gaussian.frame.axes, camera, grad_ellipse,
-                             grad_field(kFeatures) * depth_slope, scene.antialiased);
+        const Optics<V> optics = optics_of<kGeneral, V>(scene);
+        const Projection<V> seen(gaussian.mean, gaussian.ellipsoid, camera, optics);
+        Ellipse<V> grad_ellipse = Ellipse<V>::read(grad_field);
+        if (upstream.centers) {
+          grad_ellipse.x = rows.load(upstream.centers + 2 * first, 2, 0);
+          grad_ellipse.y = rows.load(upstream.centers + 2 * first, 2, 1);
+        }
+        V grad_z = grad_field(kFeatures) * (scene.inverse_depth ? -seen.inverse_z * seen.inverse_z : V(1));
+        if (upstream.depths) grad_z += rows.load(upstream.depths + first, 1, 0);
+        grad = seen.backward(gaussian.mean, gaussian.ellipsoid, camera, optics, grad_ellipse, grad_z,
+                             scene.antialiased);
         grad_mean += (grad.mean + grad_ray).only_where(visible);
-        const Mat3<V> axes = grad.axes.only_where(visible);
-        grad_axes = {grad_axes.x + axes.x, grad_axes.y + axes.y, grad_axes.z + axes.z};
+        const Mat3<V> matrix = grad.matrix.only_where(visible);
+        grad_matrix = {grad_matrix.x + matrix.x, grad_matrix.y + matrix.y, grad_matrix.z + matrix.z};
         grad_log_opacity += grad_ellipse.log_opacity;
         if (grads.viewmats && scene.sh_degree > 0) {
           const Vec3<V> grad_shift = camera.inverse_rotation().dot_each(grad_ray);
@@ -137,8 +158,19 @@ GSST_INLINE void project_backward(const Rows& rows, const Scene<T>& scene, const
   }
   if constexpr (kGeometry) {
     if (grads.means) store_vec3(rows, grads.means, 3, 0, grad_mean);
-    store_shape_gradients(rows, scene, grads, gaussian, grad_axes, grad_log_opacity, is_visible(greatest_z));
+    if (kGeneral && grads.covars) store_covariance_gradient(rows, scene, grad_matrix, grads.covars);
+    store_shape_gradients(rows, scene, grads, gaussian, grad_matrix, grad_log_opacity,
+                          is_visible(greatest_z));
   }
+}
+
+// Calls `body(geometry, general)` with compile-time constants for one of project_backward's variants.
+template <class T, class Body>
+inline void with_projection_variant(const Scene<T>& scene, const SceneGradients<T>& grads, const Body& body) {
+  const std::true_type yes;
+  const std::false_type no;
+  if (!grads.geometry()) return body(no, no);
+  return scene.is_general() ? body(yes, yes) : body(yes, no);
 }
 
 }  // namespace gsst::rasterize

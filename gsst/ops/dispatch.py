@@ -1,5 +1,6 @@
 """What the dispatcher and the compiler are told of an operator, besides its derivatives and its batching."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -12,9 +13,13 @@ _HALF_TYPES = (torch.float16, torch.bfloat16)
 
 
 def composite(name: str, function: Callable[..., Any]) -> None:
-    """Makes an operator of a function of other operators, whose rules it then follows."""
-    for dispatch_key in ("CompositeImplicitAutograd", "FuncTorchBatched"):
-        registry.impl(name, function, dispatch_key)
+    """Makes an operator of a function of other operators, whose rules it then follows.
+
+    It replaces the forward-only composite that the library may hold for C++ programs.
+    """
+    with warnings.catch_warnings(action="ignore"):  # torch warns of a replacement
+        for dispatch_key in ("CompositeImplicitAutograd", "FuncTorchBatched"):
+            registry.impl(name, function, dispatch_key, allow_override=True)
 
 
 def float32_under_autocast(*names: str) -> None:

@@ -29,15 +29,31 @@ class _Inputs:
         return [*outputs, *torch.autograd.grad(outputs, leaves, weights)]
 
 
-def _rasterize(inputs: _Inputs, color_shape: tuple[int, ...], antialiased: bool) -> list[Tensor]:
+def _scene(inputs: _Inputs, color_shape: tuple[int, ...]) -> list[Tensor]:
+    """The rasterizer's first seven arguments."""
     count, uniform = 1500, inputs.uniform
     viewmats = torch.eye(4, device=inputs.device) + 0.05 * uniform(2, 4, 4)
     viewmats[:, 2, 3] += 3
     Ks = torch.tensor([[90.0, 0, 50], [0, 85, 35], [0, 0, 1]], device=inputs.device).repeat(2, 1, 1)
     shapes = [uniform(count, 3), uniform(count, 4), uniform(count, 3, low=0.01, high=0.1)]
-    scene = [*shapes, uniform(count, low=0.05), 0.5 * uniform(count, *color_shape), viewmats, Ks]
-    leaves = [tensor.requires_grad_() for tensor in scene]
+    return [*shapes, uniform(count, low=0.05), 0.5 * uniform(count, *color_shape), viewmats, Ks]
+
+
+def _rasterize(inputs: _Inputs, color_shape: tuple[int, ...], antialiased: bool) -> list[Tensor]:
+    leaves = [tensor.requires_grad_() for tensor in _scene(inputs, color_shape)]
     return inputs.with_gradients(_ops.rasterize(*leaves, 101, 70, antialiased=antialiased), leaves)
+
+
+def _rasterize_with_details(inputs: _Inputs) -> list[Tensor]:
+    means, _, _, *rest = _scene(inputs, (3,))
+    axes, absgrad = 0.05 * inputs.uniform(len(means), 3, 3), inputs.uniform(2, len(means), 2)
+    covars = (axes[:, :, None] * axes[:, None]).sum(-1)  # no matrix product, which a GPU may round to TF32
+    leaves = [tensor.requires_grad_() for tensor in (means, covars, *rest, absgrad)]
+    options = {"covars": covars, "camera_model": "fisheye", "absgrad": absgrad}
+    *images, radii, centers, depths = _ops.rasterize_with_details(
+        means, None, None, *rest, 101, 70, inputs.uniform(2, 3), **options
+    )
+    return [radii, *inputs.with_gradients((*images, centers, depths), leaves)]
 
 
 def _match(inputs: _Inputs, precision: str) -> list[Tensor]:
@@ -96,6 +112,7 @@ def _vgg_activation(inputs: _Inputs) -> list[Tensor]:
 CASES: dict[str, tuple[Callable[[_Inputs], list[Tensor]], float]] = {
     "rasterize, harmonics": (partial(_rasterize, color_shape=(16, 3), antialiased=False), 3e-3),
     "rasterize, 20 channels": (partial(_rasterize, color_shape=(20,), antialiased=True), 3e-3),
+    "rasterize, covariances, fisheye, absgrad": (_rasterize_with_details, 3e-3),
     "cosine_match, exact": (partial(_match, precision="exact"), 1e-5),
     "cosine_match, half": (partial(_match, precision="half"), 2e-3),
     "cosine_match, int8": (partial(_match, precision="int8"), 5e-3),

@@ -37,37 +37,92 @@ def rotations(quats):
     return torch.stack([torch.stack(row, -1) for row in rows], -2)
 
 
-def dense_rasterize(
+def covariances(quats, scales):
+    axes = rotations(quats) * scales[..., None, :]
+    return axes @ axes.mT
+
+
+def upper_triangles(matrices):
+    return matrices.flatten(-2)[..., [0, 1, 2, 4, 5, 8]]
+
+
+def symmetric(triangles):
+    return triangles[..., [0, 1, 2, 1, 3, 4, 2, 4, 5]].unflatten(-1, (3, 3))
+
+
+def through_lens(camera_model, points, K, size):
+    """Where points land at a focal length of one, [N, 2], and the Jacobians of that, [N, 2, 3]."""
+    sideways, z = points[:, :2], points[:, 2:]
+    if camera_model == "ortho":
+        return sideways, torch.eye(2, 3).to(points).expand(len(points), 2, 3)
+    if camera_model == "pinhole":
+        focal, principal = K.diagonal()[:2], K[:2, 2]
+        margin = 0.3 * size / 2 / focal
+        slopes = torch.clamp(sideways / z, -principal / focal - margin, (size - principal) / focal + margin)
+        return sideways / z, torch.cat([torch.eye(2).to(z) / z[..., None], (-slopes / z)[..., None]], -1)
+    # A step outward changes the angle off the axis, and a step around the axis turns the image.
+    radius = sideways.norm(dim=1, keepdim=True)
+    outward, angle = sideways / radius, torch.atan2(radius, z)
+    around = torch.stack([-outward[:, 1], outward[:, 0]], 1)
+    angle_slope = torch.cat([z * outward, -radius], 1) / points.square().sum(1, keepdim=True)
+    turn_slope = torch.nn.functional.pad(around, (0, 1)) * angle / radius
+    return outward * angle, outward[..., None] * angle_slope[:, None] + around[..., None] * turn_slope[
+        :, None
+    ]
+
+
+def dense_blend(centers, precisions, peaks, features, width, height, absgrad=None):
+    """Gaussians in order, nearest first -> [H, W, features], and the transmittance [H, W, 1]."""
+    rows, columns = torch.meshgrid(torch.arange(height), torch.arange(width), indexing="ij")
+    offsets = torch.stack([columns, rows], -1).reshape(-1, 1, 2).to(centers) + 0.5 - centers
+    if absgrad is not None and absgrad.requires_grad:
+        for_each_pixel = absgrad.expand_as(offsets)
+        for_each_pixel.register_hook(torch.abs)
+        offsets = offsets + (for_each_pixel - for_each_pixel.detach())
+    distances = torch.einsum("pni,nij,pnj->pn", offsets, precisions, offsets)
+    alphas = (peaks * torch.exp(-0.5 * distances)).clamp(max=0.99)
+    alphas = alphas * (alphas >= 1 / 255)
+    alphas = alphas * (torch.cumprod(1 - alphas, 1) > 1e-4)
+    transmittance = torch.cumprod(torch.nn.functional.pad(1 - alphas, (1, 0), value=1), 1)
+    image = (alphas * transmittance[:, :-1]) @ features
+    return image.unflatten(0, (height, width)), transmittance[:, -1:].unflatten(0, (height, width))
+
+
+def dense_rasterize(*arguments, **options):
+    return dense_rasterize_with_details(*arguments, **options)[:3]
+
+
+def dense_rasterize_with_details(
     means, quats, scales, opacities, colors, viewmats, Ks, width, height,
     background=None, screen_offsets=None, sh_degree=None, inverse_depth=False, antialiased=False, near=0.01,
+    covars=None, far=math.inf, eps2d=0.3, radius_clip=0, camera_model="pinhole", absgrad=None,
 ):  # fmt: skip
-    axes = rotations(quats) * scales[:, None]
-    covariances = axes @ axes.mT
-    rows, columns = torch.meshgrid(torch.arange(height), torch.arange(width), indexing="ij")
-    pixels = torch.stack([columns, rows], -1).reshape(-1, 1, 2).to(means) + 0.5
+    if covars is None:
+        covars = covariances(quats, scales)
+    else:
+        covars = symmetric(covars if covars.dim() == 2 else upper_triangles(covars))
     size = means.new_tensor([width, height])
     views = []
     for camera, (viewmat, K) in enumerate(zip(viewmats, Ks, strict=True)):
         rotation, translation = viewmat[:3, :3], viewmat[:3, 3]
         points = means @ rotation.T + translation
         order = points[:, 2].argsort(stable=True)
-        order = order[points[order, 2] >= near]
+        order = order[(points[order, 2] >= near) & (points[order, 2] <= far)]
         points = points[order]
         z, focal, principal = points[:, 2:], K.diagonal()[:2], K[:2, 2]
-        centers = points[:, :2] / z * focal + principal
+        landed, jacobians = through_lens(camera_model, points, K, size)
+        centers, jacobians = landed * focal + principal, focal[:, None] * jacobians @ rotation
         if screen_offsets is not None:
             centers = centers + screen_offsets[camera, order]
 
-        margin = 0.3 * size / 2 / focal
-        slopes = torch.clamp(
-            points[:, :2] / z, -principal / focal - margin, (size - principal) / focal + margin
-        )
-        jacobians = torch.cat([torch.diag_embed(focal / z), (-focal * slopes / z)[..., None]], -1) @ rotation
-        sharp = jacobians @ covariances[order] @ jacobians.mT
-        blurred = sharp + 0.3 * torch.eye(2).to(means)
+        sharp = jacobians @ covars[order] @ jacobians.mT
+        blurred = sharp + eps2d * torch.eye(2).to(means)
         peak = opacities[order]
         if antialiased:
             peak = peak * (sharp.det() / blurred.det()).clamp(min=0.005**2).sqrt()
+        reach = (2 * (255 * peak[:, None]).log() * blurred.diagonal(dim1=1, dim2=2)).detach().sqrt()
+        large = reach.ceil().amax(1) > radius_clip  # false where too faint to reach anything
+        seen = large & ((centers - size / 2).abs() < size / 2 + reach).all(1)
 
         color = colors[order]
         if colors.dim() == 3:
@@ -76,14 +131,16 @@ def dense_rasterize(
             basis = harmonics(degree, torch.nn.functional.normalize(rays, dim=-1))
             color = ((basis[..., None] * color[:, : basis.shape[1]]).sum(1) + 0.5).clamp(min=0)
 
-        offsets = pixels - centers
-        distances = torch.einsum("pni,nij,pnj->pn", offsets, blurred.inverse(), offsets)
-        alphas = (peak * torch.exp(-0.5 * distances)).clamp(max=0.99)
-        alphas = alphas * (alphas >= 1 / 255)
-        alphas = alphas * (torch.cumprod(1 - alphas, 1) > 1e-4)
-        transmittance = torch.cumprod(torch.nn.functional.pad(1 - alphas, (1, 0), value=1), 1)
-        weights, left = alphas * transmittance[:, :-1], transmittance[:, -1:]
-        image = weights @ color + (0 if background is None else left * background)
-        depth = weights @ (1 / z if inverse_depth else z)
-        views.append((image.view(height, width, -1), depth.view(height, width), 1 - left.view(height, width)))
-    return tuple(torch.stack(images) for images in zip(*views, strict=True))
+        features = torch.cat([color, 1 / z if inverse_depth else z], 1)
+        tap = None if absgrad is None else absgrad[camera, order]
+        blended, left = dense_blend(centers, blurred.inverse(), peak * large, features, width, height, tap)
+        image = blended[..., :-1]
+        if background is not None:
+            image = image + left * (background[camera] if background.dim() == 2 else background)
+
+        details = [
+            values.new_zeros(len(means), *values.shape[1:]).index_copy(0, order[seen], values[seen])
+            for values in (reach.ceil().int(), centers, z[:, 0])
+        ]
+        views.append((image, blended[..., -1], 1 - left[..., 0], *details))
+    return tuple(torch.stack(parts) for parts in zip(*views, strict=True))

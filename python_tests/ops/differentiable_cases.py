@@ -17,8 +17,8 @@ from gsst.ops.rotary import normalize_and_rotate
 from gsst.ops.voxel import group_voxels
 from python_tests.networks.plain_vgg import plain_maps, save_random_vgg
 from python_tests.ops import test_gcfm, test_rotary, test_ssim, test_vgg_layers, test_voxel
-from python_tests.ops.dense_rasterizer import dense_rasterize
-from python_tests.ops.rasterizer_scenes import random_scene
+from python_tests.ops.dense_rasterizer import dense_rasterize, dense_rasterize_with_details
+from python_tests.ops.rasterizer_scenes import random_scene, through, with_covariances
 
 ops = torch.ops.gsst
 
@@ -50,6 +50,19 @@ def rendering(function):
         return function(*inputs[:7], 9, 7, *inputs[7:])
 
     return Case(partial(render, function), partial(render, dense_rasterize), tensors)
+
+
+def detailed_rendering():
+    scene = through("fisheye", with_covariances(random_scene(count=8, cameras=1, width=9, height=7)))
+    # Round enough to stay positive in half precision, and when each element is changed alone.
+    scene |= {"covars": scene["covars"] + 0.05 * torch.eye(3), "background": scene["background"][None]}
+    names = ("means", "covars", "Ks", "screen_offsets", "background")
+
+    def render(function, *inputs):
+        return function(**scene | dict(zip(names, inputs, strict=True)), far=4.0, eps2d=0.1)
+
+    ours, model = (partial(render, run) for run in (ops.rasterize_with_details, dense_rasterize_with_details))
+    return Case(ours, model, tuple(scene[name] for name in names))
 
 
 def photometric(function):
@@ -118,6 +131,7 @@ def network():
 CASES = {
     "rasterize": partial(rendering, ops.rasterize),
     "rasterize wrapper": partial(rendering, rasterize),
+    "rasterize_with_details": detailed_rendering,
     "l1_ssim": partial(photometric, ops.l1_ssim),
     "gcfm_loss": matching,
     "voxel_fuse": partial(voxels, ops.voxel_fuse, test_voxel.dense_fuse),

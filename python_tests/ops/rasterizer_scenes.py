@@ -2,7 +2,9 @@
 
 import torch
 
-from python_tests.ops.dense_rasterizer import rotations
+from python_tests.ops.dense_rasterizer import covariances, rotations
+
+OUTPUTS = ("color", "depth", "alpha", "radii", "centers", "depths")
 
 
 def random_scene(seed=0, count=60, cameras=2, width=41, height=35, colors=(4, 3), dtype=torch.float32):
@@ -33,12 +35,29 @@ def random_scene(seed=0, count=60, cameras=2, width=41, height=35, colors=(4, 3)
     }
 
 
+def with_covariances(scene):
+    """The same Gaussians, with [N, 3, 3] covariances in place of quaternions and scales."""
+    return scene | {"quats": None, "scales": None, "covars": covariances(scene["quats"], scene["scales"])}
+
+
+def through(camera_model, scene):
+    """The scene through a lens that takes in about as much of it as the pinhole did, or more."""
+    Ks = scene["Ks"].clone()
+    Ks[..., [0, 1], [0, 1]] *= {"pinhole": 1, "ortho": 0.35, "fisheye": 0.4}[camera_model]
+    return scene | {"Ks": Ks, "camera_model": camera_model}
+
+
+def plain_Ks(Ks):
+    """The same intrinsics, as a function of the focal lengths and the principal point alone."""
+    return Ks.where(Ks.new_tensor([[1, 0, 1], [0, 1, 1], [0, 0, 0]]) > 0, Ks.detach())
+
+
 def convert(scene, change):
     return {name: change(value) if torch.is_tensor(value) else value for name, value in scene.items()}
 
 
 def images_and_gradients(rasterize, scene, device="cpu", dtype=None, wanted=None):
-    """The three images and the gradients of a fixed random sum of them, by name, as CPU doubles."""
+    """The outputs and the gradients of a fixed random sum of them, by name, as CPU doubles."""
     scene = convert(scene, lambda tensor: tensor.detach().to(device, dtype))
     leaves = {
         name: value.requires_grad_()
@@ -49,8 +68,13 @@ def images_and_gradients(rasterize, scene, device="cpu", dtype=None, wanted=None
     generator = torch.Generator().manual_seed(1)
     loss = sum((image * torch.randn(image.shape, generator=generator).to(image)).sum() for image in images)
     gradients = torch.autograd.grad(loss, list(leaves.values()))
-    named = zip(["color", "depth", "alpha", *leaves], [*images, *gradients], strict=True)
+    named = zip([*OUTPUTS[: len(images)], *leaves], [*images, *gradients], strict=True)
     return {name: value.detach().cpu().double() for name, value in named}
+
+
+def assert_agree(actual, expected, tolerance):
+    errors = {name: relative_error(value, expected[name]) for name, value in actual.items()}
+    assert all(error < tolerance for error in errors.values()), errors
 
 
 def relative_error(actual, expected):

@@ -169,7 +169,7 @@ def test_an_exported_program_differentiates_what_its_examples_did_not(case):
 
 
 @pytest.mark.parametrize(
-    "name", ["rasterize wrapper", "l1_ssim", "vgg"]
+    "name", ["rasterize wrapper", "rasterize_with_details", "l1_ssim", "vgg"]
 )  # the others' own tests compile them
 def test_a_compiled_graph(name):
     case = CASES[name]()

@@ -5,7 +5,7 @@ import torch
 from safetensors.torch import load_file
 
 from python_tests.ops.dense_rasterizer import dense_rasterize
-from python_tests.ops.rasterizer_scenes import convert, images_and_gradients, random_scene, relative_error
+from python_tests.ops.rasterizer_scenes import assert_agree, convert, images_and_gradients, random_scene
 
 rasterize = torch.ops.gsst.rasterize
 
@@ -24,17 +24,6 @@ CASES = {
 def case_scene(name, **overrides):
     shape, options = CASES[name]
     return random_scene(list(CASES).index(name), **shape, **overrides) | options
-
-
-def assert_agree(actual, expected, tolerance):
-    errors = {name: relative_error(value, expected[name]) for name, value in actual.items()}
-    assert all(error < tolerance for error in errors.values()), errors
-
-
-@pytest.fixture
-def needs_doubles(backend):
-    if backend != "cpu":
-        pytest.skip("float64 runs on the CPU kernels only")
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -164,6 +164,19 @@ def test_images_may_be_changed_in_place_before_the_backward_pass(device):
         ({"width": 0}, "from 1 to 32768, but got [0, 18]"),
         ({"height": 2**40}, "from 1 to 32768"),
         ({"near": -1.0}, "near to be zero or more"),
+        ({"far": 0.001}, "far to be no less than near"),
+        ({"eps2d": -0.1}, "eps2d to be finite, and zero or more"),
+        ({"radius_clip": torch.nan}, "radius_clip to be zero or more"),
+        ({"camera_model": "ftheta"}, "camera_model to be pinhole, ortho or fisheye, but got ftheta"),
+        ({"covars": torch.zeros(20, 6)}, "either covars, or quats and scales, to be given, but got both"),
+        ({"scales": None}, "either covars, or quats and scales, to be given, but got neither"),
+        ({"quats": None, "scales": None, "covars": torch.zeros(20, 9)}, "covars to have shape [20, 6]"),
+        ({"background": torch.zeros(3, 3)}, "background to have shape [2, 3], but got [3, 3]"),
+        ({"absgrad": torch.zeros(20, 2)}, "absgrad to have shape [2, 20, 2], but got [20, 2]"),
+        (
+            {"absgrad": torch.zeros(2, 20, 2), "colors": torch.zeros(20, 16), "background": None},
+            "colors to have at most 15 channels with absgrad, but got 16",
+        ),
     ],
 )
 def test_wrong_arguments_are_named(change, message, device):

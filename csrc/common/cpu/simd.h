@@ -148,6 +148,25 @@ GSST_INLINE Pack log(Pack x) {
   return ratio * series + Pack(__builtin_convertvector(exponent, Floats)) * 0.69314718f;
 }
 
+// For |x| under 2^31.
+GSST_INLINE Pack ceil(Pack x) {
+  const Pack truncated = __builtin_convertvector(__builtin_convertvector(x.lanes, Ints), Floats);
+  return select(truncated < x, truncated + 1.f, truncated);
+}
+
+// For x of zero or more, to about 3e-7.
+GSST_INLINE Pack atan(Pack x) {
+  // Turning by an eighth or a quarter of a circle leaves a tangent within tan(pi / 8).
+  const Mask eighth = x > 0.41421356f, quarter = x > 2.41421356f;
+  const Pack turn = select(quarter, 1.57079633f, select(eighth, 0.78539816f, 0.f));
+  const Pack rest =
+      select(quarter, -1.f, select(eighth, x - 1.f, x)) / select(quarter, x, select(eighth, x + 1.f, 1.f));
+  Pack series = 0.f;
+  GSST_UNROLL
+  for (int power = 17; power > 0; power -= 2) series = 1.f / power - rest * rest * series;
+  return turn + rest * series;
+}
+
 // `Lanes<T>::Type` is how a loop holds values of type T: floats a pack at a time, doubles one by one.
 template <class T>
 struct Lanes {

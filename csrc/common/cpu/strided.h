@@ -24,11 +24,12 @@ class PackedRows {
     return load_all(source, stride, std::make_integer_sequence<int64_t, kCount>());
   }
 
-  GSST_INLINE void store(T* array, int stride, int column, Value value) const {
-    T* target = array + first_ * stride + column;
+  template <class Stored>
+  GSST_INLINE void store(Stored* array, int stride, int column, Value value) const {
+    Stored* target = array + first_ * stride + column;
     T values[kCount];
     Lanes<T>::store(values, value);
-    for (int lane = 0; lane < count_; ++lane) target[int64_t(lane) * stride] = values[lane];
+    for (int lane = 0; lane < count_; ++lane) target[int64_t(lane) * stride] = Stored(values[lane]);
   }
 
   // Stores neighbouring columns a row at a time, which is kinder to the cache than a column at a time.

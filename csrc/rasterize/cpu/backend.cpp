@@ -43,15 +43,16 @@ struct CpuBackend {
   CpuBackend(const char*, const Tensor&) {}
 
   template <class T>
-  void project(const Scene<T>& scene, T* records) const {
+  void project(const Scene<T>& scene, T* records, const DetailArrays<T>& details) const {
     for_each_task(ceil_div(scene.count, kGaussiansPerTask), [&](int64_t task) {
       const int64_t begin = task * kGaussiansPerTask, end = std::min(begin + kGaussiansPerTask, scene.count);
-      with_level_for<T>([&](auto level) { ProjectStage<level, T>::forward(scene, begin, end, records); });
+      with_level_for<T>(
+          [&](auto level) { ProjectStage<level, T>::forward(scene, begin, end, records, details); });
     });
   }
 
   template <class T>
-  void project_backward(const Scene<T>& scene, const T* records, const T* grad_records,
+  void project_backward(const Scene<T>& scene, const T* records, const RecordGradients<T>& upstream,
                         const SceneGradients<T>& grads) const {
     const int64_t tasks = ceil_div(scene.count, kGaussiansPerTask);
     const int64_t viewmat_values = grads.viewmats ? 16 * int64_t(scene.cameras) : 0,
@@ -62,9 +63,8 @@ struct CpuBackend {
       SceneGradients<T> own = grads;
       if (grads.viewmats)
         own.viewmats = &viewmats_of_task[task * viewmat_values], own.Ks = &Ks_of_task[task * K_values];
-      with_level_for<T>([&](auto level) {
-        ProjectStage<level, T>::backward(scene, begin, end, records, grad_records, own);
-      });
+      with_level_for<T>(
+          [&](auto level) { ProjectStage<level, T>::backward(scene, begin, end, records, upstream, own); });
     });
     for (size_t i = 0; i < viewmats_of_task.size(); ++i)
       grads.viewmats[i % viewmat_values] += viewmats_of_task[i];
@@ -101,9 +101,9 @@ struct CpuBackend {
             BlendStage<level, T>::backward(blend, first + int(i), group, grads, wave[i]);
           });
         });
-        with_backward_variant(blend.channels, grads.to_geometry, grads.to_color,
-                              [&](auto width, auto geometry, auto color) {
-                                merge_tiles<GradientSums<T, width, geometry, color>>(
+        with_backward_variant(blend.channels, grads,
+                              [&](auto width, auto geometry, auto color, auto absolute) {
+                                merge_tiles<GradientSums<T, width, geometry, color, absolute>>(
                                     wave.data(), end - first, group, blend.records, grads.records);
                               });
       }

@@ -136,7 +136,7 @@ void blend_tile(const Blend<T> blend, int index, int group, const Images<T> imag
   const Tile<T> tile(blend, index);
   if (tile.length == 0) {
     return tile.for_each_pixel([&](int64_t pixel, unsigned, unsigned) {
-      store_pixel<kGroup>(blend, images, pixel, group, T(1), 0, [](int) { return T(0); });
+      store_pixel<kGroup>(blend, images, tile.camera, pixel, group, T(1), 0, [](int) { return T(0); });
     });
   }
   // Pixels outside the image start with no transmittance, so they count as stopped.
@@ -174,16 +174,17 @@ void blend_tile(const Blend<T> blend, int index, int group, const Images<T> imag
   }
   tile.for_each_pixel([&](int64_t pixel, unsigned pack, unsigned lane) {
     const int32_t end = int32_t(std::min<int64_t>(lane_of<T>(ends[pack], lane), tile.length));
-    store_pixel<kGroup>(blend, images, pixel, group, lane_of<T>(pixels[pack].transmittance, lane), end,
+    store_pixel<kGroup>(blend, images, tile.camera, pixel, group,
+                        lane_of<T>(pixels[pack].transmittance, lane), end,
                         [&](int i) { return lane_of<T>(pixels[pack].features[i], lane); });
   });
 }
 
-template <int kGroup, bool kGeometry, bool kColor, class T>
+template <int kGroup, bool kGeometry, bool kColor, bool kAbsolute, class T>
 void unblend_tile(const Blend<T> blend, int index, int group, const ImageGradients<T> grads,
                   TileGradient<T>& result) {
   using V = typename Lanes<T>::Type;
-  using Sums = GradientSums<V, kGroup, kGeometry, kColor>;
+  using Sums = GradientSums<V, kGroup, kGeometry, kColor, kAbsolute>;
   const Tile<T> tile(blend, index);
   result.records.clear();
   if (tile.length == 0) return;
@@ -192,7 +193,7 @@ void unblend_tile(const Blend<T> blend, int index, int group, const ImageGradien
   V ends[Tile<T>::kPacks] = {};
   int32_t end_of_block[kBlocks] = {};
   tile.for_each_pixel([&](int64_t pixel, unsigned pack, unsigned lane) {
-    const PixelGradient<T, kGroup> state = load_pixel<kGroup>(blend, grads, pixel, group);
+    const PixelGradient<T, kGroup> state = load_pixel<kGroup>(blend, grads, tile.camera, pixel, group);
     lane_of<T>(pixels[pack].transmittance, lane) = state.transmittance;
     lane_of<T>(pixels[pack].behind, lane) = state.behind;
     for (int i = 0; i < kGroup; ++i) lane_of<T>(pixels[pack].features[i], lane) = state.features[i];
@@ -226,7 +227,7 @@ void unblend_tile(const Blend<T> blend, int index, int group, const ImageGradien
         for (int part = 0; part < Tile<T>::kPacksPerBlock; ++part) {
           const int pack = __builtin_ctzll(blocks) * Tile<T>::kPacksPerBlock + part;
           const Sample<V> sample = tile.sample(falloff, pack);
-          pixels[pack].unblend(sample, sample.counts() & (position <= ends[pack]), features, sums);
+          pixels[pack].unblend(falloff, sample, sample.counts() & (position <= ends[pack]), features, sums);
         }
       }
       sums.finish(falloff);
@@ -249,10 +250,9 @@ void BlendStage<kLevel, T>::forward(const Blend<T>& blend, int tile, int group, 
 template <SimdLevel kLevel, class T>
 void BlendStage<kLevel, T>::backward(const Blend<T>& blend, int tile, int group,
                                      const ImageGradients<T>& grads, TileGradient<T>& result) {
-  with_backward_variant(blend.channels, grads.to_geometry, grads.to_color,
-                        [&](auto width, auto geometry, auto color) {
-                          unblend_tile<width, geometry, color>(blend, tile, group, grads, result);
-                        });
+  with_backward_variant(blend.channels, grads, [&](auto width, auto geometry, auto color, auto absolute) {
+    unblend_tile<width, geometry, color, absolute>(blend, tile, group, grads, result);
+  });
 }
 
 template struct BlendStage<kSimdLevel, float>;

@@ -17,15 +17,26 @@ struct PackSink {
   GSST_INLINE void add_camera(T& target, V value) { target += Lanes<T>::sum(value); }
 };
 
-template <bool kGeometry, class T>
-void backward_rows(const Scene<T>& scene, int64_t begin, int64_t end, const T* records, const T* grad_records,
-                   const SceneGradients<T>& grads) {
+// The structs come by value, so that they cannot alias the stores.
+template <bool kGeneral, class T>
+void forward_rows(const Scene<T> scene, int64_t begin, int64_t end, T* records,
+                  const DetailArrays<T> details) {
+  for (int camera = 0; camera < scene.cameras; ++camera) {
+    for (int64_t first = begin; first < end; first += Lanes<T>::count) {
+      project<kGeneral>(PackedRows<T>(first, end), scene, camera, records, details);
+    }
+  }
+}
+
+template <bool kGeometry, bool kGeneral, class T>
+void backward_rows(const Scene<T>& scene, int64_t begin, int64_t end, const T* records,
+                   const RecordGradients<T>& upstream, const SceneGradients<T>& grads) {
   const int sh_values = grads.sh_values(scene);
   for (int64_t first = begin; first < end; first += Lanes<T>::count) {
     const PackedRows<T> rows(first, end);
     PackSink<T> sink;
     std::fill_n(sink.harmonics, sh_values, T(0));
-    project_backward<kGeometry>(rows, scene, records, grad_records, grads, sink);
+    project_backward<kGeometry, kGeneral>(rows, scene, records, upstream, grads, sink);
     if (sh_values == 0) continue;
     if (grads.colors)
       rows.store_columns(grads.colors, scene.color_stride, 0, sink.harmonics, scene.color_stride);
@@ -39,20 +50,18 @@ void backward_rows(const Scene<T>& scene, int64_t begin, int64_t end, const T* r
 }  // namespace
 
 template <SimdLevel kLevel, class T>
-void ProjectStage<kLevel, T>::forward(const Scene<T>& shared_scene, int64_t begin, int64_t end, T* records) {
-  const Scene<T> scene = shared_scene;  // a local copy cannot alias the stores
-  for (int camera = 0; camera < scene.cameras; ++camera) {
-    for (int64_t first = begin; first < end; first += Lanes<T>::count) {
-      project(PackedRows<T>(first, end), scene, camera, records);
-    }
-  }
+void ProjectStage<kLevel, T>::forward(const Scene<T>& scene, int64_t begin, int64_t end, T* records,
+                                      const DetailArrays<T>& details) {
+  const auto run = scene.is_general() ? forward_rows<true, T> : forward_rows<false, T>;
+  run(scene, begin, end, records, details);
 }
 
 template <SimdLevel kLevel, class T>
 void ProjectStage<kLevel, T>::backward(const Scene<T>& scene, int64_t begin, int64_t end, const T* records,
-                                       const T* grad_records, const SceneGradients<T>& grads) {
-  const auto run = grads.geometry() ? backward_rows<true, T> : backward_rows<false, T>;
-  run(scene, begin, end, records, grad_records, grads);
+                                       const RecordGradients<T>& upstream, const SceneGradients<T>& grads) {
+  with_projection_variant(scene, grads, [&](auto geometry, auto general) {
+    backward_rows<geometry, general>(scene, begin, end, records, upstream, grads);
+  });
 }
 
 template struct ProjectStage<kSimdLevel, float>;

@@ -19,10 +19,11 @@ struct TileGradient {
 
 template <SimdLevel, class T>
 struct ProjectStage {
-  static void forward(const Scene<T>& scene, int64_t begin, int64_t end, T* records);
+  static void forward(const Scene<T>& scene, int64_t begin, int64_t end, T* records,
+                      const DetailArrays<T>& details);
   // Camera gradients are added without locks, so each caller needs its own.
   static void backward(const Scene<T>& scene, int64_t begin, int64_t end, const T* records,
-                       const T* grad_records, const SceneGradients<T>& grads);
+                       const RecordGradients<T>& upstream, const SceneGradients<T>& grads);
 };
 
 template <SimdLevel, class T>

@@ -41,11 +41,13 @@ struct CudaBackend : CudaScope {
 
   using CudaScope::CudaScope;
 
-  void project(const Scene<float>& scene, float* records) const { launch_project(scene, records, stream); }
+  void project(const Scene<float>& scene, float* records, const DetailArrays<float>& details) const {
+    launch_project(scene, records, details, stream);
+  }
 
-  void project_backward(const Scene<float>& scene, const float* records, const float* grad_records,
-                        const SceneGradients<float>& grads) const {
-    launch_project_backward(scene, records, grad_records, grads, stream);
+  void project_backward(const Scene<float>& scene, const float* records,
+                        const RecordGradients<float>& upstream, const SceneGradients<float>& grads) const {
+    launch_project_backward(scene, records, upstream, grads, stream);
   }
 
   // Records are sorted by depth once. Their pairs, emitted in that order, then need only a stable sort on

@@ -124,8 +124,8 @@ __global__ void __launch_bounds__(kThreads, kLeastBlocks<kGroup>)
   for (int patch = 0; patch < kPatches; ++patch) {
     const int64_t pixel = area.pixel(blend, patch);
     if (pixel < 0) continue;
-    store_pixel<kGroup>(blend, images, pixel, blockIdx.y, pixels[patch].transmittance, ends[patch],
-                        [&](int i) { return pixels[patch].features[i]; });
+    store_pixel<kGroup>(blend, images, area.camera, pixel, blockIdx.y, pixels[patch].transmittance,
+                        ends[patch], [&](int i) { return pixels[patch].features[i]; });
   }
 }
 
@@ -149,10 +149,10 @@ __device__ __forceinline__ float sum_to_own_lane(const float (&values)[kCount], 
 
 // A Gaussian's gradient is summed over a lane's pixels in registers, then across the warp, and reaches
 // memory as one atomic instruction with a value in each lane.
-template <int kGroup, bool kGeometry, bool kColor>
+template <int kGroup, bool kGeometry, bool kColor, bool kAbsolute>
 __global__ void __launch_bounds__(kThreads, kLeastBlocks<kGroup>)
     blend_backward_kernel(Blend<float> blend, ImageGradients<float> grads) {
-  using Sums = GradientSums<float, kGroup, kGeometry, kColor>;
+  using Sums = GradientSums<float, kGroup, kGeometry, kColor, kAbsolute>;
   __shared__ Staged<kGroup> batches[kWarps][kWarpSize];
   Staged<kGroup>* batch = batches[threadIdx.x / kWarpSize];
   const WarpArea area(blend);
@@ -162,7 +162,8 @@ __global__ void __launch_bounds__(kThreads, kLeastBlocks<kGroup>)
   for (int patch = 0; patch < kPatches; ++patch) {
     const int64_t pixel = area.pixel(blend, patch);
     if (pixel >= 0)
-      pixels[patch] = load_pixel<kGroup>(blend, grads, pixel, blockIdx.y), ends[patch] = grads.ends[pixel];
+      pixels[patch] = load_pixel<kGroup>(blend, grads, area.camera, pixel, blockIdx.y),
+      ends[patch] = grads.ends[pixel];
     end_of_patch[patch] = warp_max(ends[patch]);
     end = greater(end, end_of_patch[patch]);
   }
@@ -182,7 +183,8 @@ __global__ void __launch_bounds__(kThreads, kLeastBlocks<kGroup>)
       for (int patch = 0; patch < kPatches; ++patch) {
         if (!(staged.patches >> patch & 1)) continue;
         const Sample<float> sample = area.sample(staged.falloff, patch);
-        pixels[patch].unblend(sample, sample.counts() && begin + slot < ends[patch], staged.features, sums);
+        pixels[patch].unblend(staged.falloff, sample, sample.counts() && begin + slot < ends[patch],
+                              staged.features, sums);
       }
       sums.finish(staged.falloff);
       const float sum = sum_to_own_lane(sums.values, area.lane);
@@ -203,12 +205,11 @@ void launch_blend(const Blend<float>& blend, const Images<float>& images, void* 
 }
 
 void launch_blend_backward(const Blend<float>& blend, const ImageGradients<float>& grads, void* stream) {
-  with_backward_variant(
-      blend.channels, grads.to_geometry, grads.to_color, [&](auto width, auto geometry, auto color) {
-        const auto kernel =
-            blend_backward_kernel<decltype(width)::value, decltype(geometry)::value, decltype(color)::value>;
-        GSST_LAUNCH(kernel, grid_for(blend), kThreads, 0, stream, blend, grads);
-      });
+  with_backward_variant(blend.channels, grads, [&](auto width, auto geometry, auto color, auto absolute) {
+    const auto kernel = blend_backward_kernel<decltype(width)::value, decltype(geometry)::value,
+                                              decltype(color)::value, decltype(absolute)::value>;
+    GSST_LAUNCH(kernel, grid_for(blend), kThreads, 0, stream, blend, grads);
+  });
 }
 
 }  // namespace gsst::rasterize

@@ -17,8 +17,9 @@ struct ThreadRow {
   GSST_INLINE float load(const float* array, int stride, int column) const {
     return exists ? array[row * stride + column] : 0;
   }
-  GSST_INLINE void store(float* array, int stride, int column, float value) const {
-    if (exists) array[row * stride + column] = value;
+  template <class Stored>
+  GSST_INLINE void store(Stored* array, int stride, int column, float value) const {
+    if (exists) array[row * stride + column] = Stored(value);
   }
   GSST_INLINE void store_four(float* array, int stride, int column, float a, float b, float c,
                               float d) const {
@@ -26,10 +27,12 @@ struct ThreadRow {
   }
 };
 
-__global__ void __launch_bounds__(kThreads) project_kernel(Scene<float> scene, float* __restrict__ records) {
+template <bool kGeneral>
+__global__ void __launch_bounds__(kThreads)
+    project_kernel(Scene<float> scene, float* __restrict__ records, DetailArrays<float> details) {
   if (global_thread() >= scene.count) return;
   for (int camera = 0; camera < scene.cameras; ++camera) {
-    project(ThreadRow{global_thread(), true}, scene, camera, records);
+    project<kGeneral>(ThreadRow{global_thread(), true}, scene, camera, records, details);
   }
 }
 
@@ -57,16 +60,16 @@ __device__ __forceinline__ void flush(const float* staged, int row_length, int r
 
 // Harmonics' gradients are summed in shared memory, a row for each thread, so that the block can write them
 // in order. Camera gradients are summed by each warp and added with one atomic a value.
-template <bool kGeometry>
+template <bool kGeometry, bool kGeneral>
 __global__ void __launch_bounds__(kThreads)
     project_backward_kernel(Scene<float> scene, const float* __restrict__ records,
-                            const float* __restrict__ grad_records, SceneGradients<float> grads) {
+                            RecordGradients<float> upstream, SceneGradients<float> grads) {
   GSST_DYNAMIC_SHARED(float, staged);
   const int sh_values = grads.sh_values(scene), row_length = staged_row_length(sh_values);
   ThreadSink sink{staged + threadIdx.x * row_length};
   for (int index = 0; index < sh_values; ++index) sink.harmonics[index] = 0;
   const ThreadRow row{global_thread(), global_thread() < scene.count};
-  project_backward<kGeometry>(row, scene, records, grad_records, grads, sink);
+  project_backward<kGeometry, kGeneral>(row, scene, records, upstream, grads, sink);
   if (sh_values == 0) return;
 
   __syncthreads();
@@ -77,16 +80,22 @@ __global__ void __launch_bounds__(kThreads)
 
 }  // namespace
 
-void launch_project(const Scene<float>& scene, float* records, void* stream) {
-  GSST_LAUNCH(project_kernel, unsigned(ceil_div(scene.count, kThreads)), kThreads, 0, stream, scene, records);
+void launch_project(const Scene<float>& scene, float* records, const DetailArrays<float>& details,
+                    void* stream) {
+  const auto kernel = scene.is_general() ? project_kernel<true> : project_kernel<false>;
+  GSST_LAUNCH(kernel, unsigned(ceil_div(scene.count, kThreads)), kThreads, 0, stream, scene, records,
+              details);
 }
 
-void launch_project_backward(const Scene<float>& scene, const float* records, const float* grad_records,
-                             const SceneGradients<float>& grads, void* stream) {
-  const auto kernel = grads.geometry() ? project_backward_kernel<true> : project_backward_kernel<false>;
+void launch_project_backward(const Scene<float>& scene, const float* records,
+                             const RecordGradients<float>& upstream, const SceneGradients<float>& grads,
+                             void* stream) {
   const size_t shared_bytes = sizeof(float) * kThreads * staged_row_length(grads.sh_values(scene));
-  GSST_LAUNCH(kernel, unsigned(ceil_div(scene.count, kThreads)), kThreads, shared_bytes, stream, scene,
-              records, grad_records, grads);
+  with_projection_variant(scene, grads, [&](auto geometry, auto general) {
+    const auto kernel = project_backward_kernel<decltype(geometry)::value, decltype(general)::value>;
+    GSST_LAUNCH(kernel, unsigned(ceil_div(scene.count, kThreads)), kThreads, shared_bytes, stream, scene,
+                records, upstream, grads);
+  });
 }
 
 }  // namespace gsst::rasterize

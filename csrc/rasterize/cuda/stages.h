@@ -7,9 +7,11 @@ namespace gsst::rasterize {
 
 constexpr int kCudaTileSize = 16;
 
-void launch_project(const Scene<float>& scene, float* records, void* stream);
-void launch_project_backward(const Scene<float>& scene, const float* records, const float* grad_records,
-                             const SceneGradients<float>& grads, void* stream);
+void launch_project(const Scene<float>& scene, float* records, const DetailArrays<float>& details,
+                    void* stream);
+void launch_project_backward(const Scene<float>& scene, const float* records,
+                             const RecordGradients<float>& upstream, const SceneGradients<float>& grads,
+                             void* stream);
 
 // A rank is a place in the depth order of all cameras' records, culled ones last.
 //
