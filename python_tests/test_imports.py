@@ -19,7 +19,7 @@ LAYERS = [
     ["errors"],
     ["settings", "profiling"],
     ["ops"],
-    ["scene"],
+    ["scene", "compat"],
     ["run"],
     ["io"],
     ["networks", "pictures"],
