@@ -168,7 +168,7 @@ GSST_INLINE PixelGradient<T, kGroup> load_pixel(const Blend<T>& blend, const Ima
       state.features[i] = grads.depth ? grads.depth[pixel * blend.depth_stride] : T(0);
     } else if (grads.color && channel < blend.channels) {
       state.features[i] = grads.color[blend.color_at(pixel, channel)];
-      per_transmittance += state.features[i] * blend.background_of(camera, channel);
+      if (blend.background) per_transmittance += state.features[i] * blend.background_of(camera, channel);
     } else {
       state.features[i] = T(0);
     }

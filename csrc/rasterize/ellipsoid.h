@@ -14,7 +14,6 @@ struct Frame {
   Mat3<V> directions;  // of the principal axes
   Mat3<V> axes;        // directions times scales
 
-  Frame() = default;
   GSST_INLINE Frame(V raw_w, Vec3<V> raw_v, Vec3<V> scales) {
     inverse_norm = V(1) / sqrt(raw_w * raw_w + dot(raw_v, raw_v));
     w = raw_w * inverse_norm;

@@ -9,9 +9,8 @@ namespace gsst::rasterize {
 // The gradients that one camera gives one Gaussian.
 template <class V>
 struct GeometryGradient {
-  Vec3<V> mean = Vec3<V>::zero();
-  Mat3<V> matrix = Mat3<V>::zero();  // the ellipsoid's
-  Camera<V> camera = Camera<V>::zero();
+  Vec3<V> mean;
+  Mat3<V> matrix;  // the ellipsoid's
 };
 
 template <class V>
@@ -56,9 +55,11 @@ struct Projection {
     return whole_pixels(V(3) * sqrt(V(0.5) * (variance_x + variance_y) + excess));
   }
 
+  // `grad_camera` comes in as zeros.
   GSST_INLINE GeometryGradient<V> backward(Vec3<V> mean, const Ellipsoid<V>& ellipsoid,
                                            const Camera<V>& camera, const Optics<V>& optics,
-                                           const Ellipse<V>& grad, V grad_z, bool antialiased) const {
+                                           const Ellipse<V>& grad, V grad_z, bool antialiased,
+                                           Camera<V>& grad_camera) const {
     const V inverse_determinant = V(1) / determinant;
     V grad_determinant = -grad.row_precision * row_precision * inverse_determinant, grad_sharp = V(0);
     if (antialiased) {
@@ -71,21 +72,18 @@ struct Projection {
     const V grad_yy = grad_xx + grad.row_precision * inverse_determinant - grad_xy * shear -
                       grad.column_precision * column_precision * column_precision;
 
-    GeometryGradient<V> result;
     Vec3<V> grad_across, grad_down;
-    result.matrix = shadow.backward(ellipsoid, {grad_xx, grad_xy, grad_yy, grad_sharp + grad_determinant},
-                                    grad_across, grad_down);
+    const Mat3<V> grad_matrix = shadow.backward(
+        ellipsoid, {grad_xx, grad_xy, grad_yy, grad_sharp + grad_determinant}, grad_across, grad_down);
     const ScreenPoint<V> grad_point{{grad.x, camera.rotation.dot_each(grad_across)},
                                     {grad.y, camera.rotation.dot_each(grad_down)}};
-    Camera<V>& grad_camera = result.camera;
     grad_camera.cx = grad.x, grad_camera.cy = grad.y;
     grad_camera.translation = optics.backward(camera, position, grad_point, grad_camera);
     grad_camera.translation.z += grad_z;
     grad_camera.rotation.add_outer(point.across.slope, grad_across);
     grad_camera.rotation.add_outer(point.down.slope, grad_down);
     grad_camera.rotation.add_outer(grad_camera.translation, mean);
-    result.mean = camera.rotation.combine(grad_camera.translation);
-    return result;
+    return {camera.rotation.combine(grad_camera.translation), grad_matrix};
   }
 
  private:

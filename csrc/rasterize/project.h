@@ -42,35 +42,41 @@ GSST_INLINE Optics<V> optics_of(const Scene<T>& scene) {
           scene.low_pass};
 }
 
-// A Gaussian's parameters, activated.
-template <class V>
+// A Gaussian's parameters, activated. One with a covariance has an empty frame, which nothing reads.
+template <class V, bool kGeneral>
 struct Gaussian {
-  Vec3<V> mean;
+  bool has_covariance;
+  Vec3<V> mean, scales;
   V opacity;
-  Ellipsoid<V> ellipsoid;
-  Vec3<V> scales;  // these two are unused with a covariance
   Frame<V> frame;
+  Ellipsoid<V> ellipsoid;
 
-  template <bool kGeneral, class Rows, class T>
-  static GSST_INLINE Gaussian load(const Rows& rows, const Scene<T>& scene) {
-    Gaussian result{};
-    result.mean = load_vec3(rows, scene.means, 3);
-    result.opacity = rows.load(scene.opacities, 1, 0);
-    if (scene.raw) result.opacity = V(1) / (V(1) + exp(-result.opacity));
-    if (kGeneral && scene.covars) {
-      const auto at = [&](int row, int column) {
-        return rows.load(scene.covars, scene.covar_stride, scene.covar_index(row, column));
-      };
-      const V xy = at(0, 1), xz = at(0, 2), yz = at(1, 2);
-      result.ellipsoid = {{{at(0, 0), xy, xz}, {xy, at(1, 1), yz}, {xz, yz, at(2, 2)}}, true};
-    } else {
-      const Vec3<V> stored = load_vec3(rows, scene.scales, 3);
-      result.scales = scene.raw ? Vec3<V>{exp(stored.x), exp(stored.y), exp(stored.z)} : stored;
-      result.frame =
-          Frame<V>(rows.load(scene.quats, 4, 0), load_vec3(rows, scene.quats, 4, 1), result.scales);
-      result.ellipsoid = {result.frame.axes, false};
-    }
-    return result;
+  template <class Rows, class T>
+  GSST_INLINE Gaussian(const Rows& rows, const Scene<T>& scene)
+      : has_covariance(kGeneral && scene.covars),
+        mean(load_vec3(rows, scene.means, 3)),
+        scales(has_covariance ? Vec3<V>::zero() : load_scales(rows, scene)),
+        opacity(rows.load(scene.opacities, 1, 0)),
+        frame(has_covariance ? V(1) : rows.load(scene.quats, 4, 0),
+              has_covariance ? Vec3<V>::zero() : load_vec3(rows, scene.quats, 4, 1), scales),
+        ellipsoid{has_covariance ? load_covariance(rows, scene) : frame.axes, has_covariance} {
+    if (scene.raw) opacity = V(1) / (V(1) + exp(-opacity));
+  }
+
+ private:
+  template <class Rows, class T>
+  static GSST_INLINE Vec3<V> load_scales(const Rows& rows, const Scene<T>& scene) {
+    const Vec3<V> stored = load_vec3(rows, scene.scales, 3);
+    return scene.raw ? Vec3<V>{exp(stored.x), exp(stored.y), exp(stored.z)} : stored;
+  }
+
+  template <class Rows, class T>
+  static GSST_INLINE Mat3<V> load_covariance(const Rows& rows, const Scene<T>& scene) {
+    const auto at = [&](int row, int column) {
+      return rows.load(scene.covars, scene.covar_stride, scene.covar_index(row, column));
+    };
+    const V xy = at(0, 1), xz = at(0, 2), yz = at(1, 2);
+    return {{at(0, 0), xy, xz}, {xy, at(1, 1), yz}, {xz, yz, at(2, 2)}};
   }
 };
 
@@ -85,7 +91,7 @@ template <bool kGeneral, class Rows, class T>
 GSST_INLINE void project(const Rows& rows, const Scene<T>& scene, int camera_index, T* all_records,
                          const DetailArrays<T>& details) {
   using V = typename Rows::Value;
-  const Gaussian<V> gaussian = Gaussian<V>::template load<kGeneral>(rows, scene);
+  const Gaussian<V, kGeneral> gaussian(rows, scene);
   const Camera<V> camera = load_camera<V>(scene, camera_index);
   const Optics<V> optics = optics_of<kGeneral, V>(scene);
   const V width = optics.width, height = optics.height;

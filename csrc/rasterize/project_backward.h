@@ -72,9 +72,9 @@ GSST_INLINE void store_covariance_gradient(const Rows& rows, const Scene<T>& sce
   }
 }
 
-template <class Rows, class T, class V, class Condition>
+template <class Rows, class T, class V, bool kGeneral, class Condition>
 GSST_INLINE void store_shape_gradients(const Rows& rows, const Scene<T>& scene,
-                                       const SceneGradients<T>& grads, const Gaussian<V>& gaussian,
+                                       const SceneGradients<T>& grads, const Gaussian<V, kGeneral>& gaussian,
                                        const Mat3<V>& grad_axes, V grad_log_opacity, Condition ever_visible) {
   if (grads.quats) {
     V grad_w;
@@ -102,7 +102,8 @@ GSST_INLINE void project_backward(const Rows& rows, const Scene<T>& scene, const
   using V = typename Rows::Value;
   if (scene.sh_degree < 0 && grads.colors) channels_backward(rows, scene, upstream.records, grads.colors);
 
-  const Gaussian<V> gaussian = kGeometry ? Gaussian<V>::template load<kGeneral>(rows, scene) : Gaussian<V>{};
+  // Without kGeometry nothing reads this, and the compiler drops its loads.
+  const Gaussian<V, kGeneral> gaussian(rows, scene);
   const int size = record_size(scene.channels);
   Vec3<V> grad_mean = Vec3<V>::zero();
   Mat3<V> grad_matrix = Mat3<V>::zero();
@@ -114,7 +115,7 @@ GSST_INLINE void project_backward(const Rows& rows, const Scene<T>& scene, const
     const V z = rows.load(records, size, kZ);
     const auto visible = is_visible(z);
     greatest_z = greater(greatest_z, z);
-    GeometryGradient<V> grad;
+    Camera<V> grad_camera = Camera<V>::zero();
     if (any(visible)) {
       const Camera<V> camera = load_camera<V>(scene, index);
       const auto grad_field = [&](int field) { return rows.load(grad_records, size, field); };
@@ -131,27 +132,27 @@ GSST_INLINE void project_backward(const Rows& rows, const Scene<T>& scene, const
         const Optics<V> optics = optics_of<kGeneral, V>(scene);
         const Projection<V> seen(gaussian.mean, gaussian.ellipsoid, camera, optics);
         Ellipse<V> grad_ellipse = Ellipse<V>::read(grad_field);
-        if (upstream.centers) {
-          grad_ellipse.x = rows.load(upstream.centers + 2 * first, 2, 0);
-          grad_ellipse.y = rows.load(upstream.centers + 2 * first, 2, 1);
-        }
+        const T* grad_centers = upstream.centers ? upstream.centers + 2 * first : grad_records + kX;
+        const int center_stride = upstream.centers ? 2 : size;
+        grad_ellipse.x = rows.load(grad_centers, center_stride, 0);
+        grad_ellipse.y = rows.load(grad_centers, center_stride, 1);
         V grad_z = grad_field(kFeatures) * (scene.inverse_depth ? -seen.inverse_z * seen.inverse_z : V(1));
         if (upstream.depths) grad_z += rows.load(upstream.depths + first, 1, 0);
-        grad = seen.backward(gaussian.mean, gaussian.ellipsoid, camera, optics, grad_ellipse, grad_z,
-                             scene.antialiased);
+        const GeometryGradient<V> grad = seen.backward(gaussian.mean, gaussian.ellipsoid, camera, optics,
+                                                       grad_ellipse, grad_z, scene.antialiased, grad_camera);
         grad_mean += (grad.mean + grad_ray).only_where(visible);
         const Mat3<V> matrix = grad.matrix.only_where(visible);
         grad_matrix = {grad_matrix.x + matrix.x, grad_matrix.y + matrix.y, grad_matrix.z + matrix.z};
         grad_log_opacity += grad_ellipse.log_opacity;
         if (grads.viewmats && scene.sh_degree > 0) {
           const Vec3<V> grad_shift = camera.inverse_rotation().dot_each(grad_ray);
-          grad.camera.translation += grad_shift;
-          grad.camera.rotation.add_outer(grad_shift, camera.center());
+          grad_camera.translation += grad_shift;
+          grad_camera.rotation.add_outer(grad_shift, camera.center());
         }
       }
     }
     if (kGeometry && grads.viewmats) {
-      grad.camera.pair_with(
+      grad_camera.pair_with(
           grads.viewmats + 16 * int64_t(index), grads.Ks + 9 * int64_t(index),
           [&](V value, T& target) { sink.add_camera(target, select(visible, value, V(0))); });
     }
@@ -169,7 +170,7 @@ template <class T, class Body>
 inline void with_projection_variant(const Scene<T>& scene, const SceneGradients<T>& grads, const Body& body) {
   const std::true_type yes;
   const std::false_type no;
-  if (!grads.geometry()) return body(no, no);
+  if (!grads.geometry()) return body(no, yes);  // the general loads suit any scene
   return scene.is_general() ? body(yes, yes) : body(yes, no);
 }
 

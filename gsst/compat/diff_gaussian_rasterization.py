@@ -1,5 +1,7 @@
 """The classes of Inria's `diff_gaussian_rasterization`. docs/compat.md lists every difference."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -62,17 +64,30 @@ class GaussianRasterizer(torch.nn.Module):
             covars=cov3D_precomp,
         )
         records, radii, _, _ = project(given, Details.CIRCLES)
-        color, inverse_depth, _ = blend(records, given, _in_pixels(means2D, given), Layout.PLANAR)
+        color, inverse_depth, _ = blend(records, given, _centers(means2D, given), Layout.PLANAR)
         results = (color.squeeze(1), radii.squeeze(0), inverse_depth)
         return results[:2] if settings.antialiasing is None else results
 
 
-def _in_pixels(means2D: Tensor | None, given: Arguments) -> Tensor | None:
-    """`means2D` spans the image from -1 to 1, and so its gradient is per half image."""
+def _centers(means2D: Tensor | None, given: Arguments) -> Tensor | None:
     if means2D is None or not means2D.requires_grad:
         return None
     if means2D.shape not in ((len(given.means), 3), (len(given.means), 2)):
         raise ValueError(f"GaussianRasterizer: expected means2D to be [N, 3], but got {list(means2D.shape)}")
-    centers, half_image = means2D[None, :, :2], means2D.new_tensor([given.width / 2, given.height / 2])
-    centers.register_hook(lambda grad: None if grad is None else grad * half_image)
-    return centers
+    return _InPixels.apply(means2D, given.width, given.height)
+
+
+class _InPixels(torch.autograd.Function):
+    """`means2D` spans the image from -1 to 1, so its gradient is per half image. Its values are not read."""
+
+    @staticmethod
+    def forward(ctx: Any, means2D: Tensor, width: int, height: int) -> Tensor:
+        ctx.shape, ctx.sides = means2D.shape, (width, height)
+        return means2D.new_empty(1, len(means2D), 2)
+
+    @staticmethod
+    def backward(ctx: Any, by_pixels: Tensor) -> tuple[Tensor, None, None]:
+        grad = by_pixels.new_zeros(ctx.shape)
+        for axis, side in enumerate(ctx.sides):  # a column at a time, as torch is slow over rows of two
+            grad[:, axis].add_(by_pixels[0, :, axis], alpha=side / 2)
+        return grad, None, None

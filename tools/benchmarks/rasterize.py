@@ -53,10 +53,18 @@ def inria_settings(camera: Cameras, sh_degree: int) -> GaussianRasterizationSett
     """Made once for each camera, as Inria's trainer makes its matrices."""
     (width, height), view, K = camera.sizes[0], camera.viewmats[0], camera.Ks[0]
     to_clip = K.new_tensor([[2 / width, 0, -1], [0, 2 / height, -1], [0, 0, 1], [0, 0, 1]]) @ K @ view[:3]
-    tangents = (width / 2 / float(K[0, 0]), height / 2 / float(K[1, 1]))
-    pose = (view.T, to_clip.T, sh_degree, camera.centers[0])
     return GaussianRasterizationSettings(
-        height, width, *tangents, K.new_zeros(3), 1.0, *pose, antialiasing=False
+        image_height=height,
+        image_width=width,
+        tanfovx=width / 2 / float(K[0, 0]),
+        tanfovy=height / 2 / float(K[1, 1]),
+        bg=K.new_zeros(3),
+        scale_modifier=1.0,
+        viewmatrix=view.T,
+        projmatrix=to_clip.T,
+        sh_degree=sh_degree,
+        campos=camera.centers[0],
+        antialiasing=False,
     )
 
 

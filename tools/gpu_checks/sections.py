@@ -51,7 +51,7 @@ def info(runner: Runner) -> Outcome:
 
 
 def tests(runner: Runner) -> Outcome:
-    more = ("python_tests/networks/test_vgg.py", "python_tests/devices")
+    more = ("python_tests/networks/test_vgg.py", "python_tests/devices", "python_tests/compat")
     return runner.python(*_OPERATOR_TESTS, *more, "--backend", runner.device)[0]
 
 

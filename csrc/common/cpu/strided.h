@@ -24,6 +24,11 @@ class PackedRows {
     return load_all(source, stride, std::make_integer_sequence<int64_t, kCount>());
   }
 
+  // Fetches the start of each row. Loading a column otherwise waits for a cache line in every lane at once.
+  GSST_INLINE void prefetch(const T* array, int stride) const {
+    for (int lane = 0; lane < count_; ++lane) __builtin_prefetch(array + (first_ + lane) * stride);
+  }
+
   template <class Stored>
   GSST_INLINE void store(Stored* array, int stride, int column, Value value) const {
     Stored* target = array + first_ * stride + column;

@@ -191,16 +191,20 @@ void unblend_tile(const Blend<T> blend, int index, int group, const ImageGradien
 
   PixelGradient<V, kGroup> pixels[Tile<T>::kPacks] = {};
   V ends[Tile<T>::kPacks] = {};
-  int32_t end_of_block[kBlocks] = {};
   tile.for_each_pixel([&](int64_t pixel, unsigned pack, unsigned lane) {
     const PixelGradient<T, kGroup> state = load_pixel<kGroup>(blend, grads, tile.camera, pixel, group);
     lane_of<T>(pixels[pack].transmittance, lane) = state.transmittance;
     lane_of<T>(pixels[pack].behind, lane) = state.behind;
     for (int i = 0; i < kGroup; ++i) lane_of<T>(pixels[pack].features[i], lane) = state.features[i];
     lane_of<T>(ends[pack], lane) = T(grads.ends[pixel]);
-    int32_t& block_end = end_of_block[pack / Tile<T>::kPacksPerBlock];
-    block_end = std::max(block_end, grads.ends[pixel]);
   });
+  int32_t end_of_block[kBlocks];
+  for (int block = 0; block < kBlocks; ++block) {
+    const T* block_ends = &lane_of<T>(ends[block * Tile<T>::kPacksPerBlock], 0);
+    int32_t last = 0;
+    for (int i = 0; i < kBlockPixels; ++i) last = std::max(last, int32_t(block_ends[i]));
+    end_of_block[block] = last;
+  }
 
   const int end = std::min(tile.length, *std::max_element(end_of_block, end_of_block + kBlocks));
   if (result.sums.size() < size_t(end) * Sums::kCount + kLanes)

@@ -31,9 +31,14 @@ void forward_rows(const Scene<T> scene, int64_t begin, int64_t end, T* records,
 template <bool kGeometry, bool kGeneral, class T>
 void backward_rows(const Scene<T>& scene, int64_t begin, int64_t end, const T* records,
                    const RecordGradients<T>& upstream, const SceneGradients<T>& grads) {
-  const int sh_values = grads.sh_values(scene);
+  const int sh_values = grads.sh_values(scene), size = record_size(scene.channels);
   for (int64_t first = begin; first < end; first += Lanes<T>::count) {
     const PackedRows<T> rows(first, end);
+    const PackedRows<T> ahead(std::min(first + 2 * Lanes<T>::count, end), end);
+    for (int camera = 0; camera < scene.cameras; ++camera) {
+      ahead.prefetch(records + camera * scene.count * size, size);
+      ahead.prefetch(upstream.records + camera * scene.count * size, size);
+    }
     PackSink<T> sink;
     std::fill_n(sink.harmonics, sh_values, T(0));
     project_backward<kGeometry, kGeneral>(rows, scene, records, upstream, grads, sink);

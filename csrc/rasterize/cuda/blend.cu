@@ -20,6 +20,8 @@ static_assert(kPatchWidth * kPatchHeight == kWarpSize && kPatchWidth * kPatchesA
 // Blocks that must fit on a multiprocessor. Left to guess, ptxas spills a register to fit one more.
 template <int kGroup>
 constexpr int kLeastBlocks = kGroup == kNarrowGroup ? 10 : 4;
+template <int kGroup>
+constexpr int kLeastForwardBlocks = kGroup == kNarrowGroup ? 14 : 4;
 
 template <int kGroup>
 struct __align__(16) Staged {
@@ -91,7 +93,7 @@ struct WarpArea {
 };
 
 template <int kGroup>
-__global__ void __launch_bounds__(kThreads, kLeastBlocks<kGroup>)
+__global__ void __launch_bounds__(kThreads, kLeastForwardBlocks<kGroup>)
     blend_kernel(Blend<float> blend, Images<float> images) {
   __shared__ Staged<kGroup> batches[kWarps][kWarpSize];
   Staged<kGroup>* batch = batches[threadIdx.x / kWarpSize];

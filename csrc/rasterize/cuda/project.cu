@@ -63,13 +63,15 @@ __device__ __forceinline__ void flush(const float* staged, int row_length, int r
 template <bool kGeometry, bool kGeneral>
 __global__ void __launch_bounds__(kThreads)
     project_backward_kernel(Scene<float> scene, const float* __restrict__ records,
-                            RecordGradients<float> upstream, SceneGradients<float> grads) {
+                            const float* __restrict__ grad_records, const float* __restrict__ grad_centers,
+                            const float* __restrict__ grad_depths, SceneGradients<float> grads) {
   GSST_DYNAMIC_SHARED(float, staged);
   const int sh_values = grads.sh_values(scene), row_length = staged_row_length(sh_values);
   ThreadSink sink{staged + threadIdx.x * row_length};
   for (int index = 0; index < sh_values; ++index) sink.harmonics[index] = 0;
   const ThreadRow row{global_thread(), global_thread() < scene.count};
-  project_backward<kGeometry, kGeneral>(row, scene, records, upstream, grads, sink);
+  project_backward<kGeometry, kGeneral>(row, scene, records, {grad_records, grad_centers, grad_depths}, grads,
+                                        sink);
   if (sh_values == 0) return;
 
   __syncthreads();
@@ -94,7 +96,7 @@ void launch_project_backward(const Scene<float>& scene, const float* records,
   with_projection_variant(scene, grads, [&](auto geometry, auto general) {
     const auto kernel = project_backward_kernel<decltype(geometry)::value, decltype(general)::value>;
     GSST_LAUNCH(kernel, unsigned(ceil_div(scene.count, kThreads)), kThreads, shared_bytes, stream, scene,
-                records, upstream, grads);
+                records, upstream.records, upstream.centers, upstream.depths, grads);
   });
 }
 
