@@ -12,7 +12,7 @@ from python_tests.devices.pretend_gpu import pretend_gpu
 from python_tests.gast.scenes import painting, stylizer, wall
 from python_tests.reconstruct.captures import speckled_wall, write_capture
 
-TILE_LISTS = "_bin in rasterize.py:_tile_lists"
+TILE_LISTS = "_bin in rasterize_stages.py:_tile_lists"
 IN_TWO_REGIONS = [Style(painting(), region=Box((-2, -2, -2), (0, 2, 2))), Style(painting(seed=1))]
 
 
