@@ -116,7 +116,7 @@ def _open(
     device: str,
     settings: dict[str, Any],
 ) -> tuple[Splats, Splats | None, Views]:
-    """Views come from the before scene if there is one: that is the one with its cameras beside it."""
+    """Views come from the before scene if there is one: first its cameras, then the result's."""
     target, viewpoints = choose_device(device), ViewpointSettings(**pick(ViewpointSettings, settings))
 
     def read(source: Scene) -> Splats:
@@ -129,7 +129,7 @@ def _open(
     if before is None:
         return splats, None, resolve_views(splats, cameras, _path(scene), viewpoints)
     original = read(before)
-    return splats, original, resolve_views(original, cameras, _path(before), viewpoints)
+    return splats, original, resolve_views(original, cameras, _path(before), viewpoints, _path(scene))
 
 
 def _still_names(views: Cameras) -> list[str]:

@@ -33,14 +33,20 @@ def resolve_views(
     given: Cameras | str | Path | None,
     scene: Path | None,
     settings: ViewpointSettings,
+    result: Path | None = None,
 ) -> Views:
-    """`given` is cameras, a path, "none" to choose them, or None to look beside `scene` first."""
+    """`given` is cameras, a path, "none" to choose them, or None to look beside `scene` first.
+
+    `result` is a painting of the scene. Its cameras come next, unless `settings` ask for other views.
+    """
     if not len(splats):
         raise GsstError(f"{scene or 'The scene'} holds no Gaussians.")
     if isinstance(given, Cameras):
         views: Views | None = Views(check_cameras(splats, given))
     elif given is None:
         views = _found(splats, scene) if scene else None
+        if views is None and result and settings == ViewpointSettings():
+            views = _found(splats, result)
     else:
         views = None if given == "none" else _read(splats, Path(given), scene)
     if views is None:

@@ -11,11 +11,13 @@ from gsst.scene.cameras import Cameras
 from gsst.scene.rotations import matrices_to_quats, quats_to_matrices
 from gsst.scene.settings import PathKind
 from gsst.scene.splats import Splats
-from gsst.scene.visibility import depth_range
+from gsst.scene.visibility import depth_range, held_whole
 from gsst.settings import check_value
 
 # Frames start this far into their first step. It is irrational, so none falls on one of the given cameras.
 _PHASE = (3 - math.sqrt(5)) / 2
+_MOST_STEP_BACK = 1.5
+_FILLED = 0.94  # of a frame, by the centres of the Gaussians that it is to hold
 
 
 def perpendicular(direction: Tensor) -> Tensor:
@@ -40,6 +42,19 @@ def look_at(eyes: Tensor, targets: Tensor, up: Tensor, focal: float, size: tuple
     axes = torch.stack([right, torch.linalg.cross(forward, right), forward], 1)
     K = torch.tensor([[focal, 0, size[0] / 2], [0, focal, size[1] / 2], [0, 0, 1]])
     return _posed(axes, eyes.double(), K, size)
+
+
+def framing_distances(
+    offsets: Tensor, outward: Tensor, up: Tensor, tangents: Tensor, share: float = 1.0
+) -> Tensor:
+    """[C] how far along each direction [C, 3] a camera must stand to hold a share of the points [P, 3].
+
+    `tangents` are those of half the horizontal and vertical angles of view.
+    """
+    rotations = look_at(outward, torch.zeros(3), up, 1, (1, 1)).viewmats[:, :3, :3]
+    local = offsets.float() @ rotations.mT
+    needed = (local[..., :2].abs() / (_FILLED * tangents)).amax(-1) - local[..., 2]
+    return needed.quantile(share, dim=1)
 
 
 @dataclass(frozen=True)
@@ -77,9 +92,12 @@ class Rig:
             weights = normalize(1 / (misses / depth + 0.01), p=1, dim=0)
         return point
 
+    def facing(self, point: Tensor) -> Tensor:
+        """[C] whether each camera has the point near the middle of its view."""
+        return (normalize(point - self.eyes, dim=-1, eps=1e-30) * self.axes[:, 2]).sum(-1) > 0.85
+
     def share_facing(self, point: Tensor) -> float:
-        cosines = (normalize(point - self.eyes, dim=-1, eps=1e-30) * self.axes[:, 2]).sum(-1)
-        return (cosines > 0.85).double().mean().item()
+        return self.facing(point).double().mean().item()
 
 
 def camera_path(splats: Splats, cameras: Cameras, kind: PathKind = "auto", frames: int = 120) -> Cameras:
@@ -101,7 +119,9 @@ def camera_path(splats: Splats, cameras: Cameras, kind: PathKind = "auto", frame
         eyes, target = _spiral(rig, focus, depth, angles)
     else:
         target = focus if converge else rig.eyes.mean(0)
-        eyes = _orbit(rig, target, depth, angles)
+        eyes = _orbit(rig, target, depth, angles, converge)
+        if converge:
+            eyes = _stepped_back(eyes, target, rig.up, held_whole(splats, cameras), cameras[0])
     return look_at(eyes, target, rig.up, cameras.Ks[0, 1, 1].item(), cameras.sizes[0])
 
 
@@ -148,18 +168,20 @@ def _spiral(rig: Rig, focus: Tensor, depth: float, angles: Tensor) -> tuple[Tens
     return center + offsets @ axes, center + ((focus - center) @ axes[2]).clamp(0.5 * depth, depth) * axes[2]
 
 
-def _orbit(rig: Rig, target: Tensor, depth: float, angles: Tensor) -> Tensor:
+def _orbit(rig: Rig, target: Tensor, depth: float, angles: Tensor, converge: bool) -> Tensor:
     """A level circle from the first camera, or a swing to and fro over the arc that the cameras cover."""
     up = rig.up
     plane = level_axes(up)
     offsets = rig.eyes - target
     radius = (offsets @ plane.T).norm(dim=-1).quantile(0.6).clamp(min=0.01 * depth)
-    backward = -rig.axes[:, 2] @ plane.T
+    # A camera that looks away from the subject has not captured the side that its bearing suggests.
+    backward = -rig.axes[rig.facing(target) | (not converge), 2] @ plane.T
     bearings = torch.atan2(backward[:, 1], backward[:, 0])
 
     ordered = bearings.sort().values
     gaps = torch.cat([ordered, ordered[:1] + 2 * math.pi]).diff()
-    if gaps.max() > math.radians(125):
+    usual_gap = gaps.sort().values[:-1].max() if len(gaps) > 1 else gaps.new_zeros(())
+    if gaps.max() > (2.5 * usual_gap).clamp(math.radians(60), math.radians(125)):
         half_arc = math.pi - gaps.max() / 2
         middle = ordered[gaps.argmax()] - half_arc
         bearings = middle + half_arc.clamp(min=math.radians(5)) * angles.sin()
@@ -167,3 +189,13 @@ def _orbit(rig: Rig, target: Tensor, depth: float, angles: Tensor) -> Tensor:
         bearings = bearings[0] + angles
     circle = torch.stack([bearings.cos(), bearings.sin()], 1) @ plane
     return target + radius * circle + (offsets @ up).median() * up
+
+
+def _stepped_back(eyes: Tensor, target: Tensor, up: Tensor, points: Tensor, lens: Cameras) -> Tensor:
+    """The same orbit, as much wider as it takes to hold the points in every frame."""
+    if not len(points):
+        return eyes
+    tangents = torch.tensor(lens.sizes[0]) / 2 / lens.Ks[0, 1, 1].item()
+    offsets = eyes - target
+    needed = framing_distances(points.cpu() - target, normalize(offsets, dim=1), up, tangents)
+    return target + offsets * (needed / offsets.norm(dim=1)).max().clamp(1, _MOST_STEP_BACK)

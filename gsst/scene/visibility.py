@@ -85,6 +85,14 @@ def depth_range(splats: Splats, cameras: Cameras) -> DepthRange:
     return DepthRange(median, NEAR_SHARE * median)
 
 
+def held_whole(splats: Splats, cameras: Cameras) -> Tensor:
+    """[P, 3] points of an object that the cameras frame whole; none if the scene runs out of their frames."""
+    points = _probe_points(splats.map(Tensor.detach))
+    held = depths_in_frame(points, cameras[spread_indices(len(cameras), 64)].to(points.device)) > 0
+    wide = held[held.float().mean(1) > 0.95]
+    return points[wide.float().mean(0) > 0.9] if 3 * len(wide) >= len(held) else points[:0]
+
+
 def view_weights(splats: Splats, camera: Cameras, near: float) -> Tensor:
     """[N] each Gaussian's blend weight summed over the pixels: a render's gradient in a plain colour."""
     with torch.enable_grad():

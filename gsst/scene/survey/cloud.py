@@ -98,6 +98,19 @@ def sample_cloud(splats: Splats) -> Cloud:
     )
 
 
+def connected(points: Tensor, seeds: Tensor, cell: float) -> Tensor:
+    """[P] the points that a chain of touching cubes, of side `cell`, joins to the seeds [P]."""
+    strides = torch.tensor([1 << 40, 1 << 20, 1])
+    keys, cubes = ((points / cell).floor().clamp(-5e5, 5e5).long() @ strides).unique(return_inverse=True)
+    around = keys[:, None] + torch.cartesian_prod(*[torch.arange(-1, 2)] * 3) @ strides
+    neighbors = torch.searchsorted(keys, around).clamp(max=len(keys) - 1)
+    touching = keys[neighbors] == around
+    joined = cubes[seeds].bincount(minlength=len(keys)) > 0
+    while not torch.equal(joined, grown := (joined[neighbors] & touching).any(1)):
+        joined = grown
+    return joined[cubes]
+
+
 def _geometric_median(points: Tensor) -> Tensor:
     """Unlike the median of each coordinate, it turns with the scene."""
     middle = points.median(0).values

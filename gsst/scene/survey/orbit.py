@@ -4,10 +4,12 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from gsst.scene.paths import level_axes, look_at
-from gsst.scene.survey.cloud import Cloud
+from gsst.scene.paths import framing_distances, level_axes
+from gsst.scene.survey.cloud import Cloud, connected
 from gsst.scene.survey.plan import Lens, Plan, blocked, even_samples
+from gsst.scene.survey.sides import captured_arc
 from gsst.scene.survey.subject import is_unbounded, without_sky
 from gsst.scene.survey.up import find_ground
 
@@ -16,16 +18,16 @@ _SPARE_VIEWS = 72
 
 
 def plan_orbit(cloud: Cloud, up: Tensor, subject: Tensor | None, count: int) -> Plan:
-    """Views from all round and from several heights, each as near as holds the whole subject."""
+    """Views from every captured side and from several heights, each as near as holds the whole subject."""
     whole = without_sky(cloud.points)
-    points = whole if subject is None else subject
+    points = _outline(cloud, whole if subject is None else subject, up, alone=subject is None)
     axes = torch.cat([level_axes(up), up[None]])
-    low, high = (points @ axes.T).quantile(torch.tensor([0.002, 0.998]), dim=0)
+    low, high = (points @ axes.T).aminmax(dim=0)
     center, extent = (low + high) / 2 @ axes, high - low
     radius = max(extent.norm().item() / 2, 3 * cloud.log_sizes.median().exp().item())
     grounded = find_ground(cloud, up).exists
     alone = subject is None
-    lens = Lens(0.45 if alone else 0.56, portrait=alone and bool(extent[2] > 1.2 * extent[:2].max()))
+    lens = Lens(0.45 if alone else 0.56, portrait=bool(extent[2] > 1.2 * extent[:2].max()))
 
     regular = max(count, _REGULAR_VIEWS)
     # Any prefix of these is evenly spread, and so is every other one. The first is low.
@@ -36,17 +38,18 @@ def plan_orbit(cloud: Cloud, up: Tensor, subject: Tensor | None, count: int) -> 
     elevations[regular:] = torch.lerp(
         torch.tensor(5.0 if grounded else -45.0), torch.tensor(80.0), rise[regular:]
     )
-    turn, elevations = 2 * math.pi * turn, elevations.deg2rad()
+    middle, arc = captured_arc(cloud, points, up, in_landscape=not alone and is_unbounded(cloud))
+    turn, elevations = middle + arc * ((turn + 0.5) % 1 - 0.5), elevations.deg2rad()
     outward = (
         torch.stack([turn.cos() * elevations.cos(), turn.sin() * elevations.cos(), elevations.sin()], 1)
         @ axes
     )
 
-    distances = _framing_distances(points - center, outward, up, lens).clamp(min=1.3 * radius)
+    distances = framing_distances(points - center, outward, up, lens.tangents).clamp(min=1.3 * radius)
     if not alone:  # every other view steps back to take in the surroundings
-        wide = _framing_distances(whole - center, outward, up, lens)
+        wide = framing_distances(whole - center, outward, up, lens.tangents, 0.997)
         # A capture is poor from outside the ring that was walked, unless it has been cropped.
-        nearest, farthest = (1.05, 1.3) if is_unbounded(cloud) else (1.25, 1.75)
+        nearest, farthest = (1.05, 1.3) if is_unbounded(cloud) else (1.15, 1.65)
         stepped_back = wide.clamp(nearest * distances, farthest * distances)
         distances = torch.where(steps % 2 == 1, stepped_back, nearest * distances)
     elif not grounded:
@@ -72,9 +75,19 @@ def plan_orbit(cloud: Cloud, up: Tensor, subject: Tensor | None, count: int) -> 
     return Plan(eyes, targets, clearances, regular, lens, up, 0.01 if alone else 0.1)
 
 
-def _framing_distances(offsets: Tensor, outward: Tensor, up: Tensor, lens: Lens) -> Tensor:
-    """[C] how far along each direction a camera must stand to hold all but a few stray points."""
-    rotations = look_at(outward, torch.zeros(3), up, 1, (1, 1)).viewmats[:, :3, :3]
-    local = offsets @ rotations.mT
-    needed = (local[..., :2].abs() / (0.92 * lens.tangents)).amax(-1) - local[..., 2]
-    return needed.quantile(0.997, dim=1)
+def _outline(cloud: Cloud, points: Tensor, up: Tensor, *, alone: bool) -> Tensor:
+    """What a wide view must hold: all but stray points and the last few at the foot, where a plinth fades.
+
+    A plain head or a mast may have as few Gaussians as a floater, but it is attached.
+    """
+    middle = points.median(0).values
+    radii = (points - middle).norm(dim=1)
+    radius = max(radii.quantile(0.95).item(), 1e-3)
+    others = cloud.proxy.means[cloud.proxy.opacity_logits > 0]
+    if not alone:  # Only what is over the subject; the rest may be its surroundings.
+        plan = level_axes(up).T
+        over = ((others - middle) @ plan).norm(dim=1) <= ((points - middle) @ plan).norm(dim=1).max()
+        others = others[over & ((others - middle) @ up > 0) & ((others - middle) @ up < 2.5 * radius)]
+    both, seeds = torch.cat([points, others]), radii <= radii.quantile(0.985, interpolation="higher")
+    body = connected(both, pad(seeds, (0, len(others))), radius / 12)
+    return both[body & (both @ up >= (points @ up).quantile(0.006, interpolation="lower") - 1e-6)]

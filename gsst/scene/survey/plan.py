@@ -91,7 +91,11 @@ def select_views(cloud: Cloud, plan: Plan, count: int | None) -> list[int]:
         chosen.append(int(gains.argmax()))
         covered = covered.maximum(credits[chosen[-1]])
 
-    portrait = chosen[int(_appeal(cloud, plan, [views[row] for row in chosen]).argmax())]
+    # The front of a thing has more Gaussians than its side, whose outline may be the sharper.
+    appeal = (
+        _appeal(cloud, plan, [views[row] for row in chosen]) * (credits[chosen] @ cloud.tracer_shares) ** 2
+    )
+    portrait = chosen[int(appeal.argmax())]
     return [views[row] for row in sorted(chosen, key=lambda row: row != portrait)]
 
 

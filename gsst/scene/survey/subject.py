@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from gsst.scene.paths import level_axes
-from gsst.scene.survey.cloud import Cloud
+from gsst.scene.survey.cloud import Cloud, connected
 from gsst.scene.survey.up import correlation, find_ground
 
 _RADII = 0.04 * 1.2 ** torch.arange(22)
@@ -24,7 +24,8 @@ class Subject:
 def find_subject(cloud: Cloud, up: Tensor) -> Subject | None:
     """An upright cylinder full of fine Gaussians, with open ground round it and the scene on most sides."""
     ground, plan = find_ground(cloud, up), cloud.points @ level_axes(up).T
-    raised = (cloud.points @ up > ground.height + ground.thickness) | (not ground.exists)
+    rise = cloud.points @ up - ground.height
+    raised = (rise > ground.thickness) | (not ground.exists)
     if raised.sum() < 12 or not (ground.exists or is_unbounded(cloud)):
         return None
     # The smallest Gaussians are those that the cameras came nearest to.
@@ -50,10 +51,19 @@ def find_subject(cloud: Cloud, up: Tensor) -> Subject | None:
     row, column = divmod(int((scores / radii**0.3).argmax()), len(radii))
     if scores[row, column] < 0.025:
         return None
-    inside = (plan - centers[row]).norm(dim=1) <= torch.where(raised, 1.2, 0.5) * radii[
-        column
-    ]  # with the ground that it stands on
-    return Subject(without_sky(cloud.points[inside], 1.5), inner[row, column].item(), ground.exists)
+    reach = (plan - centers[row]).norm(dim=1) / radii[column]
+    clump = raised & (reach <= 1.2)
+    clump &= torch.cdist(cloud.points, without_sky(cloud.points[clump], 1.5)).amin(1) < 1e-3
+
+    # The clump may be just a hand or a branch. What it is joined to belongs to the subject too.
+    body, clear = clump.clone(), clump | (rise > 3 * ground.thickness) | (not ground.exists)
+    body[clear] = connected(cloud.points[clear], clump[clear], max(0.3 * radii[column].item(), 0.06))
+    if 1.5 * reach[body].max() * radii[column] > surrounded_to(centers[row, None], plan)[0]:
+        if body.float().mean() > 0.6 and not is_unbounded(cloud):
+            return None  # It is the whole scene: an object, on a plinth at most.
+        body &= reach <= 2  # It touches its surroundings.
+    footing = ~raised & (reach <= 0.5) & (rise > -3 * ground.thickness)
+    return Subject(cloud.points[body | footing], inner[row, column].item(), ground.exists)
 
 
 def surrounded_to(centers: Tensor, plan: Tensor) -> Tensor:
