@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from gsst.gast.frame import Frame, scene_extent, view_widths
+from gsst.gast.frame import Frame, scene_extent
 from gsst.gast.knobs import K
 from gsst.gast.regions import Regions
 from gsst.gast.settings import GastSettings
+from gsst.gast.sightings import PROBE_SIDE
 from gsst.gast.split import choose_halvings, split
 from gsst.gast.styles import Recoloring
+from gsst.gast.views import Survey
 from gsst.profiling import profiled
 from gsst.scene.cameras import Cameras
 from gsst.scene.render import render
 from gsst.scene.splats import SH_DC, Splats
 
-_PROBE_VIEWS, _PROBE_SIDE = 16, 252
-_WIDTH_VIEWS = 96
 _STROKE_AREA = 2.0  # the most pixels of a probe that one Gaussian should fill, at stroke size 1 and no zoom
 
 
@@ -49,11 +49,12 @@ class Anchors:
         recolorings: Sequence[Recoloring],
         cameras: Cameras,
         frame: Frame,
+        found: Survey,
     ) -> None:
         self._splats, self._settings, self._recolorings, self._frame = splats, settings, recolorings, frame
-        self._probes = cameras[:_PROBE_VIEWS].resized(_PROBE_SIDE)
+        self._found, self._probes = found, found.probes.resized(PROBE_SIDE)
         self._stroke_sizes = shares.new_tensor([each.stroke_size for each in settings])[shares.argmax(dim=1)]
-        reach = view_widths(splats.means, cameras[:_WIDTH_VIEWS], frame.near) * self._stroke_sizes.sqrt()
+        reach = found.sightings.widths * self._stroke_sizes.sqrt()
         if settings[0].position_unit == "extent":
             reach.fill_(scene_extent(cameras))
         self._flattening = shares.new_tensor(
@@ -87,9 +88,12 @@ class Anchors:
             return whole
         stroke_area = K("stroke_area", _STROKE_AREA) / max(common.zoom, 1) ** 2
         fineness = wanted / self._stroke_sizes**2
-        halvings = choose_halvings(
-            whole.splats, fineness, budget, stroke_area, self._probes, self._frame.near
-        )
+        halvings, seen = torch.zeros_like(whole.parents), self._found.sightings
+        for rows in self._found.layers():
+            part = int(budget * float(wanted[rows].sum() / wanted.sum()))
+            halvings += choose_halvings(
+                whole.splats, fineness * rows, part, stroke_area, self._probes, self._frame.near, seen
+            )
         pieces, parents = split(whole.splats, halvings)
         # A large Gaussian may reach out of its region. The pieces that land outside are not painted.
         own = regions.shares(pieces, self._frame.leave(pieces).means)

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from gsst.gast.knobs import K
+from gsst.gast.sightings import Sightings
 from gsst.scene.cameras import Cameras
 from gsst.scene.splats import Splats
 from gsst.scene.visibility import view_weights
@@ -19,14 +20,20 @@ _MOST_GROWTH = 1.2  # of what a Gaussian shows, once it is in pieces
 
 
 def choose_halvings(
-    splats: Splats, fineness: Tensor, budget: int, stroke_area: float, cameras: Cameras, near: float
+    splats: Splats,
+    fineness: Tensor,
+    budget: int,
+    stroke_area: float,
+    cameras: Cameras,
+    near: float,
+    seen: Sightings,
 ) -> Tensor:
     """[N] how often to halve each Gaussian so that it fills at most `stroke_area` pixels of any view.
 
     A Gaussian is sorted by its centre, so a large one can lie through an object and yet be drawn behind it.
     Its pieces would be drawn in front, as haze. So each plan is tried, and any that shows more stays whole.
     """
-    shown, largest = _shown(splats, cameras, near)
+    shown, largest = seen.total, seen.largest
     areas = largest * fineness / stroke_area
     longest, middle, _ = splats.log_scales.sort(dim=1, descending=True).values.unbind(dim=1)
     areas *= (K("needle", 1) * (longest - middle).clamp(max=3)).exp()

@@ -15,6 +15,7 @@ from gsst.gast import schedule
 from gsst.gast.anchor import Anchors
 from gsst.gast.canvas import Canvas
 from gsst.gast.colors import Palette
+from gsst.gast.coverage import coverage_facts
 from gsst.gast.features import Extractor
 from gsst.gast.frame import MEDIAN_DEPTH, Frame
 from gsst.gast.objective import Objective
@@ -76,7 +77,7 @@ class Stylizer:
         shares = regions.shares(local, splats.means)
         regions.check(shares, splats.means)
         found = survey(local, shares, places, cameras, frame.near, max(settings.steps, _LEAST_VIEWS))
-        self.views = found.views
+        self.views, self._sightings = found.views, found.sightings
 
         wanted = None if palette is None else Palette.of(palette)
         plans = []
@@ -85,7 +86,7 @@ class Stylizer:
             plans.append(plan_colors(blends[index], scene, wanted))
         trained = cameras[[view.index for view in self.views]]
         recolorings = [plan.scene for plan in plans]
-        self._anchors = Anchors(local, shares, regional, recolorings, trained, frame)
+        self._anchors = Anchors(local, shares, regional, recolorings, trained, frame, found)
         anchor = self._anchors.split(regions)
         self._canvas = Canvas(anchor, color_axes(plans, settings), regional)
         if added := len(anchor.splats) - len(splats):
@@ -164,7 +165,7 @@ class Stylizer:
         anchor = self._canvas.anchor
         return {
             "views_used": len(self.views),
-            "gaussians_painted": int(self._canvas.painted.sum()),
+            **coverage_facts(self._sightings, self._anchors.whole, self._canvas),
             "gaussians_added": len(anchor.splats) - len(self._source),
             "median_depth": self._frame.unit * MEDIAN_DEPTH,
             "feature_type": str(self._extractor.vgg.dtype).removeprefix("torch."),

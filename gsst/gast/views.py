@@ -10,18 +10,24 @@ from torch.nn import functional
 from gsst.errors import GsstError
 from gsst.gast.colors import Palette
 from gsst.gast.features import CELL
+from gsst.gast.frame import MEDIAN_DEPTH
 from gsst.gast.knobs import K
 from gsst.gast.regions import Region, describe, render_regions
 from gsst.gast.schedule import Level
+from gsst.gast.sightings import Sightings
 from gsst.gast.structure import salience
 from gsst.gast.tones import brightness
 from gsst.profiling import profiled
+from gsst.scene.area import ORDINARY_AREA, area_in_views, even_order
 from gsst.scene.cameras import Cameras
-from gsst.scene.render import render
+from gsst.scene.render import Rendering, render
+from gsst.scene.sky import find_sky
 from gsst.scene.splats import Splats
 
 _SURVEY_SIDE = 252
 _PALETTE_VIEWS = 24  # for each region
+_PROBE_VIEWS, _VIEWS_PER_AREA, _MOST_VIEWS = 48, 20, 1280  # how many it takes to see every part well
+_SKY_INTEREST = 0.05  # beside the subject's
 _COVERED = 0.1  # the least share of a pixel that counts
 _SPOT = 8  # pixels of the survey across one cell of a view's `interest`
 _MARGIN_CELLS = 1  # around the covered part, for outlines to move in
@@ -39,6 +45,13 @@ class View:
 class Survey:
     views: list[View]
     palettes: list[Palette]  # of each region
+    probes: Cameras  # enough to see every part; the views come first
+    sightings: Sightings
+    sky: Tensor | None  # [N] which Gaussians are sky
+
+    def layers(self) -> list[Tensor]:
+        """[N] each: the Gaussians that share one budget. A sky fills the view, and would take it all."""
+        return [torch.ones_like(self.sightings.total) > 0] if self.sky is None else [~self.sky, self.sky]
 
 
 @torch.no_grad()
@@ -52,31 +65,52 @@ def survey(
     wanted: int,
 ) -> Survey:
     """Finds up to `wanted` views that show a region, and more only while some region has not been seen."""
-    whole = len(regions) == 1 and bool((region_shares == 1).all())
+    area = area_in_views(splats, cameras) if len(cameras) > _PROBE_VIEWS else 1.0
+    enough = min(max(round(_VIEWS_PER_AREA * area), _PROBE_VIEWS), _MOST_VIEWS)
+    order = np.random.default_rng(0).permutation(len(cameras)).tolist()
+    if area > ORDINARY_AREA:  # Chance would leave parts out, and favour those where the cameras crowd.
+        order = list(dict.fromkeys([*even_order(cameras, MEDIAN_DEPTH, enough), *order]))
+        wanted = min(wanted, enough)
+    sky = find_sky(splats)
+    # The subject gives the palette, unless a region was put on the sky itself.
+    apart = sky is not None and bool((region_shares[~sky].sum(dim=0) > 0.02 * region_shares.sum(dim=0)).all())
+    subject = (splats[~sky], region_shares[~sky]) if sky is not None and apart else None
+
     views: list[View] = []
     samples: list[list[Tensor]] = [[] for _ in regions]
-    for index in np.random.default_rng(0).permutation(len(cameras)).tolist():
+    for index in order:
         camera = cameras[index].resized(_SURVEY_SIDE)
-        image = render(splats, camera, near=near)
-        alpha = image.alpha[0]
-        shares = alpha[..., None] if whole else render_regions(splats, region_shares, camera, near)
-        shares = torch.where(shares > _COVERED, shares, 0)
-        seen = shares.flatten(0, 1).any(dim=0).tolist()
+        image, shares = _shares_in(splats, region_shares, camera, near)
+        own, own_shares = _shares_in(*subject, camera, near) if subject else (image, shares)
+        seen = own_shares.flatten(0, 1).any(dim=0).tolist()
         is_news = any(shown and not found for shown, found in zip(seen, samples, strict=True))
-        if not is_news and (not any(seen) or len(views) >= wanted):
+        if not is_news and (not shares.any() or len(views) >= wanted):
             continue
-        colors = (image.color[0] / alpha[..., None]).clamp(0, 1)
-        for share, shown, found in zip(shares.unbind(dim=-1), seen, samples, strict=True):
+        colors = (own.color[0] / own.alpha[0, ..., None]).clamp(0, 1)
+        for share, shown, found in zip(own_shares.unbind(dim=-1), seen, samples, strict=True):
             if shown and len(found) < _PALETTE_VIEWS:
                 found.append(torch.cat([colors, share[..., None]], dim=-1)[share > 0].cpu())
-        views.append(View(index, _bounds(shares.any(dim=-1)), _interest(image.color[0], shares)))
+        interest = _interest(image.color[0], own_shares.maximum(_SKY_INTEREST * shares))
+        views.append(View(index, _bounds(shares.any(dim=-1)), interest))
         if len(views) >= wanted and all(samples):
             break
     for region, found in zip(regions, samples, strict=True):
         if not found:
             raise GsstError(f"No camera sees {describe(region)}. Move the region, or give other cameras.")
     pixels = [torch.cat(found) for found in samples]
-    return Survey(views, [Palette.of(rows[:, :3], rows[:, 3]) for rows in pixels])
+    palettes = [Palette.of(rows[:, :3], rows[:, 3]) for rows in pixels]
+    probes = cameras[list(dict.fromkeys([*(view.index for view in views), *order]))[:enough]]
+    return Survey(views, palettes, probes, Sightings.of(splats, probes, len(views), near), sky)
+
+
+def _shares_in(
+    splats: Splats, region_shares: Tensor, camera: Cameras, near: float
+) -> tuple[Rendering, Tensor]:
+    """A view, and [H, W, regions] how much of each pixel each region covers."""
+    image = render(splats, camera, near=near)
+    whole = region_shares.shape[1] == 1 and bool((region_shares == 1).all())
+    shares = image.alpha[0, ..., None] if whole else render_regions(splats, region_shares, camera, near)
+    return image, torch.where(shares > _COVERED, shares, 0)
 
 
 def crop_cameras(cameras: Cameras, views: list[View], level: Level) -> Cameras:

@@ -5,6 +5,7 @@ import json
 import logging
 import struct
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -17,6 +18,7 @@ from gsst.io.files import companion, whole_number
 from gsst.io.gaussians import MAX_SH_DEGREE, SH_DC, Gaussians, logit, report_opacities_above_one
 from gsst.io.limits import check_gaussian_count
 from gsst.io.transform import rotation_matrices, transform_in_place
+from gsst.scene.world import World
 
 _EXTENSION = "KHR_gaussian_splatting"
 _COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
@@ -61,7 +63,7 @@ def read(document: Any, path: Path, embedded: np.ndarray | None = None) -> Gauss
             logging.getLogger("gsst").warning("%s: converted linear colours to sRGB.", path)
             _to_srgb(part.sh)
         transform_in_place(part, matrix)
-    return scene
+    return replace(scene, world=World(usual_up=(0.0, -1.0, 0.0)))  # glTF's +y, after the half turn
 
 
 def _placed_primitives(document: Any) -> Iterator[tuple[Any, np.ndarray]]:

@@ -18,6 +18,7 @@ _ANTIALIASING = re.compile(
     r"splatrendermode:(\w+)|(?:postshot\.)?anti_?alias(?:ed|ing)[:=]?([01]|true|false)"
 )
 _AXES_PREFIX, _OFFSET_PREFIX = "Coordinate system:", "World offset:"
+_Y_UP_WRITERS = re.compile("houdini|gsops", re.IGNORECASE)
 _WORLD_ELEMENTS = ("up_axis", "chirality")
 
 
@@ -73,6 +74,7 @@ def _read_world(table: PlyTable) -> World:
         element("up_axis"),
         element("chirality"),
         _parse_offset((last(_OFFSET_PREFIX) or "")[len(_OFFSET_PREFIX) :]),
+        (0.0, 1.0, 0.0) if any(map(_Y_UP_WRITERS.search, table.comments)) else None,
     )
 
 

@@ -90,7 +90,7 @@ def read(path: Path) -> Gaussians:
         stream.reshape(header.rows, width) for stream, width in zip(streams, header.widths, strict=True)
     ]
     for_blocks(lambda rows: _decode([table[rows] for table in tables], header, scene[rows]), header.rows)
-    return replace(scene, world=World(axes))
+    return replace(scene, world=World(axes, usual_up=(0.0, 1.0, 0.0)))
 
 
 def _read_header(start: bytes, path: Path) -> _Header:

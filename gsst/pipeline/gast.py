@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from gsst.errors import GsstError
+from gsst.gast.coverage import warn_of_bare_parts
 from gsst.gast.settings import PRESETS, REGION_CONTROLS, GastSettings
 from gsst.gast.shots import TILE
+from gsst.gast.steps import with_steps_for_area
 from gsst.gast.stored import upgraded_checkpoint
 from gsst.gast.stylizer import Stylizer
 from gsst.io.splats import find_splat_file, load
@@ -131,6 +133,8 @@ def paint(splats: Splats, views: Views, request: Request, recorder: Recorder, **
         if destination:
             destination.check_holds(splats)
         splats, cameras = splats.to(request.device), views.cameras
+        if "steps" not in request.settings and isinstance(request.preset, str) and request.preset != "paper":
+            settings = with_steps_for_area(settings, splats, cameras)
         styles, style_facts = look.gast_styles(cameras, look.controls(_regional(request)), request.device)
         palette = look.palette_picture()
         colors = find_paint(*palette).colors() if palette else None
@@ -164,6 +168,8 @@ def paint(splats: Splats, views: Views, request: Request, recorder: Recorder, **
                 **facts,
                 **request.facts,
             )
+            if 0 < job.total_steps == job.steps_done:
+                warn_of_bare_parts(record["gast"]["share_painted"])
             outcome.result = result = Result(painted, cameras.to("cpu"), record)
             if destination:
                 shown = [style.image for style in styles]

@@ -85,4 +85,6 @@ def _chosen(splats: Splats, settings: ViewpointSettings) -> Views:
         f"Chose {len(viewpoints.cameras)} views, with --layout {viewpoints.layout} and "
         f"--up {','.join(f'{part:g}' for part in up)}."
     )
+    if not viewpoints.up_is_sure:
+        logger.warning("Unsure which way is up. If the views are not upright, give --up, such as y, -y or z.")
     return Views(viewpoints.cameras, chosen={"layout": viewpoints.layout, "up": up})

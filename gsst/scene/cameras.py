@@ -52,3 +52,9 @@ class Cameras:
             return max(1, round(width * factor)), max(1, round(height * factor))
 
         return self.with_sizes([fit(*size) for size in self.sizes])
+
+    @staticmethod
+    def concatenate(parts: Sequence["Cameras"]) -> "Cameras":
+        """The views of all, without their names."""
+        viewmats, Ks = torch.cat([part.viewmats for part in parts]), torch.cat([part.Ks for part in parts])
+        return Cameras(viewmats, Ks, tuple(size for part in parts for size in part.sizes))

@@ -7,7 +7,7 @@ from typing import Literal
 from gsst.errors import GsstError
 from gsst.settings import check_settings, setting
 
-Layout = Literal["auto", "object", "room", "front"]
+Layout = Literal["auto", "object", "room", "front", "place"]
 PathKind = Literal["auto", "orbit", "spiral", "interpolated"]
 Vector = tuple[float, float, float]
 
@@ -35,7 +35,7 @@ class ViewpointSettings:
     """What to override when viewpoints are chosen from a splat alone."""
 
     up: str | None = setting(None, "Which way is up, where there are no cameras: z, -y, or 0.1,-1,0.")
-    layout: Layout = setting("auto", "Orbit an object, stand in a room, or stay in front of the scene.")
+    layout: Layout = setting("auto", "Orbit an object, stand in a room, stay in front, or cover a place.")
     views: int | None = setting(
         None, "How many viewpoints to choose; by default, what the scene needs.", 1, 500
     )

@@ -9,6 +9,8 @@ from torch import Tensor
 from gsst.errors import GsstError
 from gsst.scene.cameras import Cameras
 from gsst.scene.render import render
+from gsst.scene.sampling import sample_rows, spread_indices
+from gsst.scene.sky import without_sky
 from gsst.scene.splats import SH_DC, Splats
 
 NEAR_SHARE = 0.2 / 30
@@ -17,6 +19,7 @@ NEAR_SHARE = 0.2 / 30
 SEEN_WEIGHT = 0.1
 """A Gaussian is seen if it supplies this much of one pixel's colour, summed over one view."""
 
+_DEEPEST = 15  # times the foreground's depth, where most of the view is a far landscape
 _PROBE_VIEWS = 8
 _PROBE_SIDE = 128
 _PROBE_POINTS = 4096
@@ -30,25 +33,6 @@ class DepthRange:
 
     median: float  # of the covered pixels
     near: float  # the near plane to render with
-
-
-def spread_indices(total: int, most: int) -> list[int]:
-    """Up to `most` of range(total), evenly spaced from the first."""
-    count = min(total, most)
-    return [index * total // count for index in range(count)]
-
-
-def sample_rows(total: int, most: int) -> Tensor:
-    """Up to `most` of range(total), ascending and the same on every call: one at random from each equal run.
-
-    Even steps would not do, since a file may list a grid, or two scenes row by row.
-    """
-    if total <= most:
-        return torch.arange(total)
-    edges = torch.arange(most + 1) * total // most
-    return (
-        edges[:-1] + torch.randint(2**31, (most,), generator=torch.Generator().manual_seed(0)) % edges.diff()
-    )
 
 
 def weighted_quantile(values: Tensor, weights: Tensor, share: float) -> Tensor:
@@ -66,8 +50,18 @@ def depths_in_frame(points: Tensor, cameras: Cameras) -> Tensor:
 
 
 def depth_range(splats: Splats, cameras: Cameras) -> DepthRange:
-    """How far away the cameras see the scene. It scales with the scene, so nothing need depend on units."""
-    splats, cameras = splats.map(Tensor.detach), cameras.to(splats.device)
+    """How far away the cameras see the scene, without its sky. Nothing then need depend on units."""
+    splats = splats.map(Tensor.detach)
+    subject, cameras = without_sky(splats), cameras.to(splats.device)
+    median = _median_depth(subject, cameras)
+    if median is None and subject is not splats:
+        median = _median_depth(splats, cameras)
+    if median is None:
+        raise GsstError(f"{_BLIND} {_REMEDY}")
+    return DepthRange(median, NEAR_SHARE * median)
+
+
+def _median_depth(splats: Splats, cameras: Cameras) -> float | None:
     points = _probe_points(splats)
     aimed = _frame_counts(points, cameras)[0].nonzero()[:, 0].tolist() or range(len(cameras))
     probes = cameras[[aimed[index] for index in spread_indices(len(aimed), _PROBE_VIEWS)]]
@@ -76,18 +70,19 @@ def depth_range(splats: Splats, cameras: Cameras) -> DepthRange:
 
     guesses = depths_in_frame(points, probes)
     guesses = guesses[guesses > 0] if guesses.any() else torch.cdist(points, probes.centers)
-    near = NEAR_SHARE * guesses.median().item()
+    # Most of what a view along a street holds is far away and hidden.
+    near = NEAR_SHARE * min(guesses.median().item(), _DEEPEST * guesses.quantile(0.01).item())
     images = [_probe(splats, probes[view], near) for view in range(len(probes))]
     depth, alpha = (torch.cat(parts) for parts in zip(*images, strict=True))
     if not alpha.any():
-        raise GsstError(f"{_BLIND} {_REMEDY}")
-    median = weighted_quantile(depth / alpha.clamp(min=1e-6), alpha, 0.5).item()
-    return DepthRange(median, NEAR_SHARE * median)
+        return None
+    nearest, median = (weighted_quantile(depth / alpha.clamp(min=1e-6), alpha, q).item() for q in (0.1, 0.5))
+    return min(median, _DEEPEST * nearest)
 
 
 def held_whole(splats: Splats, cameras: Cameras) -> Tensor:
     """[P, 3] points of an object that the cameras frame whole; none if the scene runs out of their frames."""
-    points = _probe_points(splats.map(Tensor.detach))
+    points = _probe_points(without_sky(splats.map(Tensor.detach)))
     held = depths_in_frame(points, cameras[spread_indices(len(cameras), 64)].to(points.device)) > 0
     wide = held[held.float().mean(1) > 0.95]
     return points[wide.float().mean(0) > 0.9] if 3 * len(wide) >= len(held) else points[:0]
@@ -121,21 +116,24 @@ def check_cameras(splats: Splats, cameras: Cameras, *, strict: bool = False) -> 
     `strict` is for cameras that were found, not given: most of them must see it, and see a good part of it.
     """
     splats, on_device = splats.map(Tensor.detach), cameras.to(splats.device)
-    near = depth_range(splats, cameras).near
-    counts, share = _frame_counts(_probe_points(splats), on_device)
+    # Any camera sees a sky, so only the subject can tell whether these are the scene's own.
+    subject, near = without_sky(splats), depth_range(splats, cameras).near
+    counts, share = _frame_counts(_probe_points(subject), on_device)
+    aimed = counts.nonzero()[:, 0].tolist()
     if strict and (share < 0.3 or 2 * counts.count_nonzero() < len(cameras)):
         raise GsstError(f"{_BLIND} {_REMEDY}")
 
     # A view that holds none of the sampled centres may still see a corner of the scene, or one huge Gaussian.
     # Each is rendered to find out, on a thinner scene the more of them there are.
-    doubtful = [] if strict else (counts == 0).nonzero()[:, 0].tolist()
+    doubtful = [] if strict and subject is splats else (counts == 0).nonzero()[:, 0].tolist()
     if doubtful:
         rows = max(10_000, 100_000_000 // len(doubtful))
         thinned = splats if rows >= len(splats) else splats[sample_rows(len(splats), rows)]
         counts[[view for view in doubtful if _probe(thinned, on_device[view], near)[1].any()]] = 1
     useful = counts.nonzero()[:, 0].tolist()
-    probes = [useful[index] for index in spread_indices(len(useful), _PROBE_VIEWS)]
-    covered = max((_probe(splats, on_device[view], near)[1].mean().item() for view in probes), default=0.0)
+    aimed = useful if subject is splats or not aimed else aimed
+    probes = [aimed[index] for index in spread_indices(len(aimed), _PROBE_VIEWS)]
+    covered = max((_probe(subject, on_device[view], near)[1].mean().item() for view in probes), default=0.0)
     if covered < (0.02 if strict else 0.002):
         raise GsstError(f"{_BLIND} It covers only {covered:.2%} of a view. {_REMEDY}")
     if len(useful) < len(cameras):

@@ -1,7 +1,7 @@
 """What a file says about the world that its scene is in. Nothing here imports torch."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from gsst.scene.settings import Vector
 
@@ -27,6 +27,8 @@ class World:
     up_axis: int | None = None  # Adobe's and Babylon's PLY element: 0, 1 or 2 for x, y or z
     chirality: int | None = None  # its companion: 0 is left-handed
     offset: Vector | None = None  # adding it to a position gives the georeferenced one
+    # No statement, and never written: the up that is usual in the file's format, or with its writer.
+    usual_up: Vector | None = field(default=None, compare=False)
 
     @property
     def up(self) -> Vector | None:
@@ -69,7 +71,7 @@ class World:
         if self.axes:
             return World(self.axes.translate(_OPPOSITES), offset=offset)
         if self.up in (None, (1, 0, 0)):
-            return replace(self, offset=offset)
+            return replace(self, offset=offset, usual_up=self.usual_up and _flip(self.usual_up))
         # `up_axis` has no negative axes, so the comment takes its place.
         comment = self.up and _vertical_comment(_flip(self.up))
         return World(vertical_comment=comment, chirality=self.chirality, offset=offset)

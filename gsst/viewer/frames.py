@@ -13,8 +13,10 @@ from gsst.run.progress import progress_bar
 from gsst.scene.cameras import Cameras
 from gsst.scene.paths import camera_path
 from gsst.scene.render import render
+from gsst.scene.sampling import spread_indices
+from gsst.scene.sky import without_sky
 from gsst.scene.splats import Splats
-from gsst.scene.visibility import depth_range, spread_indices
+from gsst.scene.visibility import depth_range
 from gsst.viewer.settings import RenderSettings, parse_color
 
 _DEFAULTS = RenderSettings()
@@ -30,7 +32,8 @@ def draw_frames(
     near, limits = depth_range(scenes[0], views).near, None
     if settings.show != "color":
         probes = views[spread_indices(len(views), 8)].resized(160)
-        limits = depth_limits(render(scenes[0], probes[view], near=near) for view in range(len(probes)))
+        subject = without_sky(scenes[0])
+        limits = depth_limits(render(subject, probes[view], near=near) for view in range(len(probes)))
     background = torch.tensor(parse_color(settings.background), device=splats.device)
 
     with progress_bar("Rendering", len(views)) as advance:

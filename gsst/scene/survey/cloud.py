@@ -10,8 +10,10 @@ from torch.nn.functional import normalize
 from gsst.errors import GsstError
 from gsst.scene.cameras import Cameras
 from gsst.scene.render import render
+from gsst.scene.sampling import sample_rows
 from gsst.scene.splats import Splats
-from gsst.scene.visibility import depths_in_frame, sample_rows, view_weights
+from gsst.scene.visibility import depths_in_frame, view_weights
+from gsst.scene.world import World
 
 NEAR = 0.01
 """The near plane, in the cloud's units."""
@@ -39,7 +41,8 @@ class Cloud:
     brightness: Tensor  # [P]
     light: Tensor  # [3] towards the brighter side of small bumps; its length is a correlation
     proxy: Splats  # renders like the whole scene, at a small size
-    counts: Tensor  # [len(proxy)] how many Gaussians each one stands for
+    counts: Tensor  # [len(proxy)] how many Gaussians each one stands for; 0 in the surroundings
+    world: World
 
     def probe(self, cameras: Cameras) -> tuple[Tensor, Tensor]:
         """[C, H, W] surface depth (infinite where there is no surface) and alpha."""
@@ -70,15 +73,18 @@ class Cloud:
         return (torch.stack(rows) / _TRACER_SEEN).clamp(max=1) * inside
 
 
-def sample_cloud(splats: Splats) -> Cloud:
+def sample_cloud(splats: Splats, own: Tensor | None = None, most: int = _POINTS) -> Cloud:
+    """Of the Gaussians that `own` [N] marks, or of all. The others are surroundings, in the proxy alone."""
     splats = splats.map(Tensor.detach)
-    sample = splats[sample_rows(len(splats), 4 * _POINTS)].to("cpu")
+    own = torch.ones_like(splats.opacity_logits, dtype=torch.bool) if own is None else own
+    rows = own.nonzero()[:, 0]
+    sample = splats[rows[sample_rows(len(rows), 4 * most)]].to("cpu")
     opacities = sample.opacity_logits.sigmoid()
     usable = sample.means.isfinite().all(1) & sample.log_scales.isfinite().all(1) & (opacities > 1 / 255)
     if not usable.any():
         raise GsstError(f"The scene has no {'visible ' if len(splats) else ''}Gaussians.")
     sample = sample[usable & (opacities >= min(0.2, opacities[usable].median().item()))]
-    sample = sample[sample_rows(len(sample), _POINTS)]
+    sample = sample[sample_rows(len(sample), most)]
 
     means, log_sizes = sample.means.double(), sample.log_scales.median(1).values
     origin = _geometric_median(means)
@@ -93,9 +99,8 @@ def sample_cloud(splats: Splats) -> Cloud:
     light = math.sqrt(3) * glints @ bumps / bumps.norm().clamp(min=1e-2)
     facts = (points, _normals(points[neighbors]), log_sizes - math.log(unit), brightness)
     points, normals, log_sizes, brightness = (each[solid] for each in facts)
-    return Cloud(
-        origin, unit, points, normals, log_sizes, brightness, light, *_thin_out(splats, origin, unit)
-    )
+    proxy, counts = _thin_out(splats, own, origin, unit)
+    return Cloud(origin, unit, points, normals, log_sizes, brightness, light, proxy, counts, splats.world)
 
 
 def connected(points: Tensor, seeds: Tensor, cell: float) -> Tensor:
@@ -135,7 +140,7 @@ def _normals(groups: Tensor) -> Tensor:
     return (axes[:, :, 0] * (spreads[:, :1] < 0.3 * spreads[:, 1:2])).float()
 
 
-def _thin_out(splats: Splats, origin: Tensor, unit: float) -> tuple[Splats, Tensor]:
+def _thin_out(splats: Splats, own: Tensor, origin: Tensor, unit: float) -> tuple[Splats, Tensor]:
     """Keeps the Gaussians that look large and a sample of the rest, which grow to cover the same area."""
     offsets = (splats.means - origin.to(splats.means)) / unit
     log_scales = splats.log_scales - math.log(unit)
@@ -153,4 +158,4 @@ def _thin_out(splats: Splats, origin: Tensor, unit: float) -> tuple[Splats, Tens
     proxy = Splats(
         offsets[rows], splats.quats[rows], log_scales, splats.opacity_logits[rows], splats.sh[rows, :1], True
     )
-    return proxy.to("cpu"), counts.cpu()
+    return proxy.to("cpu"), (counts * own[rows]).cpu()

@@ -10,11 +10,12 @@ from torch.nn.functional import normalize
 from gsst.scene.paths import level_axes, look_at, perpendicular
 from gsst.scene.survey.cloud import Cloud
 from gsst.scene.survey.plan import Lens, Plan, even_samples
-from gsst.scene.survey.up import convention, correlation, dominant_normals, find_ground
+from gsst.scene.survey.up import Up, convention, correlation, dominant_normals, find_ground, lead
 
 _SIDE = 32  # of a probe
 _USUAL_SPREAD = 0.85  # tangent of half a phone's diagonal angle of view
 _REGULAR_VIEWS = 18
+_SURE_LEAD = 0.15
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,9 @@ def is_forward_facing(cloud: Cloud, vantage: Vantage, *, has_subject: bool) -> b
         return False
     if vantage.backing is not None:
         # Things on a lawn, seen from above, look like things on a wall. Only the file's axes tell.
-        is_upright = vantage.backing[1:].abs().min() < 0.3 and convention(vantage.backing[None]) < 0.1
+        is_upright = (
+            vantage.backing[1:].abs().min() < 0.3 and convention(vantage.backing[None], cloud.world) < 0.1
+        )
         return vantage.seen > 0.92 and bool(is_upright)
     # A trainer makes Gaussians about as wide as a pixel, so they grow with their distance from the photos.
     # Round an orbited subject they grow outwards instead, and the nearest are not the smallest.
@@ -62,7 +65,7 @@ def is_forward_facing(cloud: Cloud, vantage: Vantage, *, has_subject: bool) -> b
     return vantage.growth > 0.2 and near_growth > 0.1 and not has_subject
 
 
-def front_up(cloud: Cloud, vantage: Vantage) -> Tensor:
+def front_up(cloud: Cloud, vantage: Vantage) -> Up:
     """The outline is the photos' frame, so up runs along one of its sides."""
     offsets = cloud.points - vantage.eye
     ahead = offsets @ vantage.forward > 0.05
@@ -87,9 +90,13 @@ def front_up(cloud: Cloud, vantage: Vantage) -> Tensor:
         0.2 * correlation(heights, cloud.brightness[ahead]),  # the sky is bright
         correlation(tilts, cloud.brightness),  # and so is what faces it
         3 * tilts.pow(9).mean(0),  # cameras look down on things
-        1.2 * convention(directions),
+        1.2 * convention(directions, cloud.world),
     ]
-    return directions[torch.stack(signs).sum(0).argmax()]
+    votes = torch.stack(signs).sum(0)
+    best = int(votes.argmax())
+    # The last sign is only the file's habit, which may decide but gives no certainty.
+    is_sure = min(lead(votes, directions, best), lead(votes - signs[-1], directions, best)) > _SURE_LEAD
+    return Up(directions[best], is_sure)
 
 
 def plan_front(cloud: Cloud, vantage: Vantage, up: Tensor, count: int) -> Plan:

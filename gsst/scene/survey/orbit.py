@@ -10,7 +10,7 @@ from gsst.scene.paths import framing_distances, level_axes
 from gsst.scene.survey.cloud import Cloud, connected
 from gsst.scene.survey.plan import Lens, Plan, blocked, even_samples
 from gsst.scene.survey.sides import captured_arc
-from gsst.scene.survey.subject import is_unbounded, without_sky
+from gsst.scene.survey.subject import is_unbounded, without_outliers
 from gsst.scene.survey.up import find_ground
 
 _REGULAR_VIEWS = 24
@@ -19,7 +19,7 @@ _SPARE_VIEWS = 72
 
 def plan_orbit(cloud: Cloud, up: Tensor, subject: Tensor | None, count: int) -> Plan:
     """Views from every captured side and from several heights, each as near as holds the whole subject."""
-    whole = without_sky(cloud.points)
+    whole = without_outliers(cloud.points)
     points = _outline(cloud, whole if subject is None else subject, up, alone=subject is None)
     axes = torch.cat([level_axes(up), up[None]])
     low, high = (points @ axes.T).aminmax(dim=0)

@@ -13,8 +13,6 @@ from gsst.scene.render import render
 from gsst.scene.survey.cloud import NEAR, Cloud
 
 PROBE_SIDE = 64
-_MOST_VIEWS = 64  # unless the user asks for more
-_WORTH_A_VIEW = 0.002  # of the scene
 
 
 def even_samples(count: int, dimensions: int) -> Tensor:
@@ -54,6 +52,14 @@ class Plan:
     least_cover: float  # a view is no use if the scene fills less of its frame
 
 
+@dataclass(frozen=True)
+class Appetite:
+    """When to stop adding views, unless the user gave their number."""
+
+    most: int
+    least_gain: float  # the share of the cloud that a further view must show
+
+
 def blocked(depth: Tensor, clearances: Tensor) -> Tensor:
     """[C] whether much of the middle of each depth image [C, H, W] is nearer than it should be."""
     height, width = depth.shape[1:]
@@ -61,7 +67,7 @@ def blocked(depth: Tensor, clearances: Tensor) -> Tensor:
     return (middle < clearances[:, None, None]).float().mean((1, 2)) > 0.25
 
 
-def select_views(cloud: Cloud, plan: Plan, count: int | None) -> list[int]:
+def select_views(cloud: Cloud, plan: Plan, count: int | None, appetite: Appetite) -> list[int]:
     """The usable regular views, then one by one the view that shows most of what is still unseen.
 
     The best portrait of the scene among them comes first.
@@ -79,14 +85,14 @@ def select_views(cloud: Cloud, plan: Plan, count: int | None) -> list[int]:
     credits = cloud.visibility(cameras[views])
     worth = normalize(
         cloud.tracer_shares**0.7, p=1, dim=0
-    )  # sky and bare walls count for more than their few Gaussians
+    )  # far land and bare walls count for more than their few Gaussians
 
     chosen = [row for row, view in enumerate(views) if view < plan.regular][:count]
     covered = credits[chosen].amax(0) if chosen else torch.zeros_like(worth)
-    while len(chosen) < min(count or _MOST_VIEWS, len(views)):
+    while len(chosen) < min(count or appetite.most, len(views)):
         gains = (credits - covered).clamp(min=0) @ worth
         gains[chosen] = -1
-        if count is None and chosen and gains.max() < _WORTH_A_VIEW:
+        if count is None and chosen and gains.max() < appetite.least_gain:
             break
         chosen.append(int(gains.argmax()))
         covered = covered.maximum(credits[chosen[-1]])

@@ -45,12 +45,12 @@ def is_room(cloud: Cloud, up: Tensor) -> bool:
     return bool(inside > 0.5 and inside > outside + (-0.1 if on_walls > 0.6 else 0.05))
 
 
-def plan_room(cloud: Cloud, up: Tensor, count: int) -> Plan:
+def plan_room(cloud: Cloud, up: Tensor, count: int, spare: int = _SPARE_VIEWS) -> Plan:
     """Views at eye level from the open floor: first across the room, then at whatever those miss."""
     axes, low, high = _box(cloud, up)
     spots, size = _standing_places(cloud, axes, low, high), (high - low).min()
-    regular = max(count, _REGULAR_VIEWS)
-    turn, pitch, place = even_samples(regular + _SPARE_VIEWS, 3)
+    regular = max(count, min(_REGULAR_VIEWS, spare // 4))
+    turn, pitch, place = even_samples(regular + spare, 3)
     turn = 2 * math.pi * turn
     pitch = torch.cat([-22 + 26 * pitch[:regular], -45 + 85 * pitch[regular:]]).deg2rad()
     forward = torch.stack([turn.cos() * pitch.cos(), turn.sin() * pitch.cos(), pitch.sin()], 1) @ axes

@@ -53,7 +53,7 @@ def find_subject(cloud: Cloud, up: Tensor) -> Subject | None:
         return None
     reach = (plan - centers[row]).norm(dim=1) / radii[column]
     clump = raised & (reach <= 1.2)
-    clump &= torch.cdist(cloud.points, without_sky(cloud.points[clump], 1.5)).amin(1) < 1e-3
+    clump &= torch.cdist(cloud.points, without_outliers(cloud.points[clump], 1.5)).amin(1) < 1e-3
 
     # The clump may be just a hand or a branch. What it is joined to belongs to the subject too.
     body, clear = clump.clone(), clump | (rise > 3 * ground.thickness) | (not ground.exists)
@@ -75,7 +75,7 @@ def surrounded_to(centers: Tensor, plan: Tensor) -> Tensor:
     return torch.stack(reaches, 1).kthvalue(4).values
 
 
-def without_sky(points: Tensor, gap: float = 2.0) -> Tensor:
+def without_outliers(points: Tensor, gap: float = 2.0) -> Tensor:
     """Drops what lies beyond the first empty shell whose outer radius is `gap` times its inner one."""
     radii, order = (points - points.median(0).values).norm(dim=1).sort()
     step, start = len(radii) // 200 + 1, len(radii) * 6 // 10
@@ -88,5 +88,5 @@ def without_sky(points: Tensor, gap: float = 2.0) -> Tensor:
 def is_unbounded(cloud: Cloud) -> bool:
     """Whether the scene trails off into ever coarser Gaussians, so that it has no outside to be seen from."""
     distances = (cloud.points.norm(dim=1, keepdim=True) + 0.5).log()
-    extent = without_sky(cloud.points).norm(dim=1).quantile(0.98)
+    extent = without_outliers(cloud.points).norm(dim=1).quantile(0.98)
     return bool(extent > 3.5 and correlation(distances, cloud.log_sizes) > 0.3)

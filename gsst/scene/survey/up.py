@@ -1,4 +1,4 @@
-"""Which way is up. No format records it, so several weak signs vote."""
+"""Which way is up. Few files say, so their format's habit and several weak signs in the scene vote."""
 
 import math
 from dataclasses import dataclass
@@ -9,9 +9,16 @@ from torch.nn.functional import normalize
 
 from gsst.scene.paths import level_axes, perpendicular
 from gsst.scene.survey.cloud import Cloud
+from gsst.scene.survey.plan import Lens
+from gsst.scene.world import World
 
 _SLAB = 0.05  # half the ground's thickness, in core radii
 _CELL = 0.14  # side of a square of the ground plan, in core radii
+_RIVAL = math.cos(math.radians(40))  # candidates that are nearer to each other are the same answer
+_SAME = math.cos(math.radians(2.5))
+_ANY_AXIS = 0.3
+_LEAD, _SCENES_LEAD, _PLAIN_LEAD = 0.3, 0.6, 1.5
+_CONTRADICTION = 2.0
 
 
 @dataclass(frozen=True)
@@ -27,26 +34,62 @@ class Ground:
         return self.area > 0.1
 
 
-def convention(directions: Tensor) -> Tensor:
-    """[D] how usual each direction is as a file's up, from 0 to 1.
+@dataclass(frozen=True)
+class Up:
+    direction: Tensor  # [3]
+    is_sure: bool
 
-    Editors and PLY exporters use -y; nerfstudio and Blender +z; glTF and ARKit +y. COLMAP keeps the frame of
-    a photo, whose up is -y, tipped towards -z if the camera looked down.
+
+def declared_up(world: World) -> Tensor | None:
+    """A comment is left to vote: Brush writes one whether or not it knows."""
+    is_firm = world.axes is not None or (world.up_axis is not None and world.vertical_comment is None)
+    return torch.tensor(world.up) if is_firm and world.up else None
+
+
+def convention(directions: Tensor, world: World) -> Tensor:
+    """[D] how usual each direction is as the up of such a file; 1 is the habit of a format.
+
+    Editors and PLY exporters use -y; nerfstudio and Blender +z; ARKit +y. COLMAP keeps the frame of a photo,
+    whose up is -y, tipped towards -z if the camera looked down.
     """
-    usual = torch.tensor([[0, -1, 0], [0, 0, 1], [0, 1, 0], [0, -0.87, -0.5]])
-    angles = (directions @ usual.T).clamp(-1, 1).acos()
-    closeness = (-(angles / torch.tensor([0.2, 0.2, 0.2, 0.6])).square()).exp()
-    return (closeness * torch.tensor([1.0, 0.6, 0.5, 0.3])).amax(1)
+    usual = [((0.0, -1.0, 0.0), 1.0, 0.2), ((0.0, 0.0, 1.0), 0.6, 0.2), ((0.0, 1.0, 0.0), 0.5, 0.2)]
+    usual.append(((0.0, -0.87, -0.5), 0.3, 0.6))
+    if world.usual_up:  # Converters often copy a PLY's axes, whatever the format says.
+        usual = [(up, 0.6 * weight, width) for up, weight, width in usual] + [(world.usual_up, 1.3, 0.2)]
+    if world.up and world.up != (0, -1, 0):  # which is Brush's default
+        usual.append((world.up, 1.8, 0.2))
+    ups, weights, widths = (torch.tensor(column) for column in zip(*usual, strict=True))
+    angles = (directions @ ups.T).clamp(-1, 1).acos()
+    return (weights * (-(angles / widths).square()).exp()).amax(1)
 
 
-def find_up(cloud: Cloud) -> Tensor:
-    """For a scene that was seen from all round, or from within."""
-    own = _own_axes(cloud)
-    candidates = torch.cat([torch.eye(3), own, -torch.eye(3), -own])
+def lead(votes: Tensor, candidates: Tensor, winner: int) -> float:
+    """By how much one of the candidates [D, 3] beats the best that points another way."""
+    agree = candidates @ candidates[winner] > _RIVAL
+    return (votes[agree].max() - votes[~agree].max()).item()
+
+
+def find_up(clouds: list[Cloud]) -> Up:
+    """For a scene that was seen from all round or from within, or for several parts of one."""
+    world, own = clouds[0].world, torch.cat([_own_axes(cloud) for cloud in clouds[:2]])
+    said = [torch.tensor([world.up])] if world.up else []
+    candidates = torch.cat([*said, torch.eye(3), -torch.eye(3), own, -own])
+    signs = torch.stack([_signs_of_up(cloud, candidates) for cloud in clouds]).mean(0)
+    if declared_up(world) is not None:
+        return Up(candidates[0], lead(signs, candidates, 0) > -_CONTRADICTION)
+
     # A file's axes mean little if the scene sits askew of both y and z.
     askew = own[:, 1:].abs().max().clamp(max=1).acos()
-    usual = convention(candidates) * (0.4 + 0.6 * (-(askew / 0.3).square()).exp())
-    return candidates[(usual + _signs_of_up(cloud, candidates)).argmax()]
+    is_axis = torch.arange(len(candidates)) < len(said) + 6
+    usual = convention(candidates, world).maximum(_ANY_AXIS * is_axis)
+    votes = signs + usual * (0.4 + 0.6 * (-(askew / 0.3).square()).exp())
+    best = int(votes.argmax())
+    # A fitted plane is seldom truer than an axis of the file that is within a few degrees of it.
+    beside = (is_axis & (candidates @ candidates[best] > _SAME)).nonzero()
+    best = int(beside[0]) if len(beside) else best
+    # A habit alone is no ground for certainty: any tool can write any format.
+    ahead, scenes_lead = lead(votes, candidates, best), lead(signs, candidates, best)
+    return Up(candidates[best], ahead > _PLAIN_LEAD or (ahead > _LEAD and scenes_lead > _SCENES_LEAD))
 
 
 def _signs_of_up(cloud: Cloud, candidates: Tensor) -> Tensor:
@@ -63,12 +106,27 @@ def _signs_of_up(cloud: Cloud, candidates: Tensor) -> Tensor:
     settled = (3.5 * (1 - 2 * levels.mean(0)) + 0.4 * (span.min() / span) ** 2) * (5 * ground - 0.5).clamp(
         0, 1
     )
-    # A tall thing stands on its wider end.
-    low_width, high_width = (_width(points, candidates, half) for half in (levels < 0.35, levels > 0.65))
+    # A tall thing stands on its wider end. People are widest at the shoulders, so the very ends count most.
+    low_width, high_width = (_width(points, candidates, third) for third in (levels < 0.35, levels > 0.65))
+    foot, top = (_width(points, candidates, end) for end in (levels < 0.1, levels > 0.9))
+    taper = 0.8 * _contrast(low_width, high_width) + 1.2 * _contrast(foot, top)
     tallness = (span / (2.5 * low_width.maximum(high_width) + 1e-6) - 1).clamp(0, 1)
-    standing = tallness * (0.15 + 2 * (low_width - high_width) / (low_width + high_width + 1e-6))
+    standing = tallness * (0.15 + taper)
     lit = candidates @ cloud.light
-    return 3 * ground.clamp(max=0.7) + settled + standing + 1.5 * lit
+    return 3 * ground.clamp(max=0.7) + settled + standing + 1.5 * lit + 1.5 * _unseen_below(cloud, candidates)
+
+
+def _contrast(first: Tensor, second: Tensor) -> Tensor:
+    return (first - second) / (first + second + 1e-6)
+
+
+def _unseen_below(cloud: Cloud, candidates: Tensor) -> Tensor:
+    """[D] from 0 to 1. Nobody photographs an underside, so few of the Gaussians show from there."""
+    reach = 3.2 * cloud.points[_core(cloud, 0.99)].norm(dim=1).max().clamp(min=0.5)
+    cameras = Lens(0.45).cameras(-reach * candidates, torch.zeros(3), perpendicular(candidates), 96)
+    seen = cloud.visibility(cameras) @ cloud.tracer_shares
+    opposite = (candidates @ candidates.T).argmin(1)
+    return (1 - (seen + 0.02) / (seen[opposite].minimum(seen.median()) + 0.02)).clamp(min=0)
 
 
 def find_ground(cloud: Cloud, up: Tensor) -> Ground:
@@ -124,7 +182,7 @@ def _own_axes(cloud: Cloud) -> Tensor:
     points, normals = cloud.points[core], cloud.normals[core]
     slab = _SLAB * points.norm(dim=1).max()
     planes = [_fit_plane(points, normals, normal, slab) for normal in dominant_normals(normals)]
-    return torch.cat([_principal_axes(cloud.points[_core(cloud, 0.98)]), torch.stack(planes)])
+    return torch.cat([principal_axes(cloud.points[_core(cloud, 0.98)]), torch.stack(planes)])
 
 
 def _fit_plane(points: Tensor, normals: Tensor, normal: Tensor, slab: Tensor) -> Tensor:
@@ -133,12 +191,12 @@ def _fit_plane(points: Tensor, normals: Tensor, normal: Tensor, slab: Tensor) ->
     for _ in range(3 if len(facing) >= 30 else 0):
         heights = facing @ normal
         within = (heights - heights[:: len(heights) // 64 + 1, None]).abs() <= slab
-        fitted = _principal_axes(facing[within[within.sum(1).argmax()]])[0]
+        fitted = principal_axes(facing[within[within.sum(1).argmax()]])[0]
         normal = fitted if (fitted @ normal).abs() > 0.95 else normal
     return normal
 
 
-def _principal_axes(points: Tensor) -> Tensor:
+def principal_axes(points: Tensor) -> Tensor:
     """[3, 3] rows, thinnest first."""
     offsets = points - points.mean(0)
     return torch.linalg.eigh(offsets.T @ offsets).eigenvectors.T

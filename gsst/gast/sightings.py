@@ -1,0 +1,45 @@
+"""What the views really show of each Gaussian: how large its strokes are, and whether it gets any."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from gsst.gast.frame import view_widths
+from gsst.profiling import profiled
+from gsst.scene.cameras import Cameras
+from gsst.scene.splats import Splats
+from gsst.scene.visibility import view_weights
+
+PROBE_SIDE = 252
+_GLIMPSE = 1e-3  # pixels of a probe; a Gaussian that fills less is hidden
+
+
+@dataclass(frozen=True)
+class Sightings:
+    """Each has a row for every Gaussian. Areas are in pixels of a view with PROBE_SIDE on its long side."""
+
+    widths: Tensor  # the length that spans a view's long side, in the closest view that shows it
+    total: Tensor  # the area that it fills in all the views together
+    largest: Tensor  # and in the one that shows most of it
+    trained: Tensor  # and in the best of those that are trained on
+
+    @staticmethod
+    @torch.no_grad()
+    @profiled("sightings")
+    def of(splats: Splats, probes: Cameras, trained_views: int, near: float) -> "Sightings":
+        """The first `trained_views` of the probes are trained on."""
+        probes = probes.resized(PROBE_SIDE)
+        total, largest, trained = (torch.zeros_like(splats.opacity_logits) for _ in range(3))
+        widths = torch.full_like(total, math.inf)
+        for view, eye in enumerate(probes.centers):
+            weights = view_weights(splats, probes[view], near)
+            rows = (weights > _GLIMPSE).nonzero()[:, 0]
+            distances = (splats.means[rows] - eye).norm(dim=1).clamp(min=near)
+            widths[rows] = widths[rows].minimum(distances * PROBE_SIDE / probes.Ks[view, 0, 0])
+            total, largest = total + weights, largest.maximum(weights)
+            trained = largest if view < trained_views else trained
+        hidden = widths.isinf()
+        widths[hidden] = view_widths(splats.means[hidden], probes, near)
+        return Sightings(widths, total, largest, trained)
