@@ -13,7 +13,7 @@ from gsst.scene.splats import Splats
 from gsst.scene.visibility import view_weights
 
 PROBE_SIDE = 252
-_GLIMPSE = 1e-3  # pixels of a probe; a Gaussian that fills less is hidden
+_LEAST_LIGHT = 0.02  # of what a Gaussian would fill if nothing hid it
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,14 @@ class Sightings:
         probes = probes.resized(PROBE_SIDE)
         total, largest, trained = (torch.zeros_like(splats.opacity_logits) for _ in range(3))
         widths = torch.full_like(total, math.inf)
+        log_areas = splats.log_scales.sum(dim=1) - splats.log_scales.amin(dim=1)
+        areas = 2 * math.pi * log_areas.exp() * splats.opacity_logits.sigmoid()
         for view, eye in enumerate(probes.centers):
             weights = view_weights(splats, probes[view], near)
-            rows = (weights > _GLIMPSE).nonzero()[:, 0]
-            distances = (splats.means[rows] - eye).norm(dim=1).clamp(min=near)
-            widths[rows] = widths[rows].minimum(distances * PROBE_SIDE / probes.Ks[view, 0, 0])
+            rows = weights.nonzero()[:, 0]
+            pixels = (splats.means[rows] - eye).norm(dim=1).clamp(min=near) / probes.Ks[view, 0, 0]
+            shown = weights[rows] > _LEAST_LIGHT * areas[rows] / pixels**2
+            widths[rows] = widths[rows].minimum(torch.where(shown, PROBE_SIDE * pixels, math.inf))
             total, largest = total + weights, largest.maximum(weights)
             trained = largest if view < trained_views else trained
         hidden = widths.isinf()

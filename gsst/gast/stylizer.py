@@ -16,6 +16,7 @@ from gsst.gast.anchor import Anchors
 from gsst.gast.canvas import Canvas
 from gsst.gast.colors import Palette
 from gsst.gast.coverage import coverage_facts
+from gsst.gast.districts import Districts, Makers
 from gsst.gast.features import Extractor
 from gsst.gast.frame import MEDIAN_DEPTH, Frame
 from gsst.gast.objective import Objective
@@ -108,6 +109,12 @@ class Stylizer:
         self._objective = Objective(
             self._anchors.whole, frame.near, level, regional, targets, self._extractor
         )
+        make = Makers(
+            lambda part: Canvas(part, color_axes(plans, settings), regional),
+            lambda part: Objective(part, frame.near, level, regional, targets, self._extractor),
+            lambda views, own: Tiles(cameras, views, level, own),
+        )
+        self._districts = Districts(self._canvas, self._anchors, found, cameras, settings, make)
         self._terms: dict[str, Tensor] = {}
 
     @torch.enable_grad()
@@ -115,14 +122,15 @@ class Stylizer:
     def step(self) -> Tensor:
         """Takes one step on one view. Returns its loss, without the drift term, on the device."""
         step, settings = self.steps_done, self.settings
-        stage, shot = schedule.stage_at(step, settings), self._shots[step]
-        splats, rest = self._canvas.splats(stage), self._canvas.anchor.sh_rest
-        terms = self._objective(splats, rest, shot, stage)
+        stage, whole = schedule.stage_at(step, settings), (self._canvas, self._objective, self._shots[step])
+        canvas, objective, shot = self._districts.at(step) if self._districts else whole
+        splats, rest = canvas.splats(stage), canvas.anchor.sh_rest
+        terms = objective(splats, rest, shot, stage)
         loss = torch.stack(list(terms.values())).sum()
         if loss.requires_grad:
             with profiled("backward"):
                 loss.backward()
-        self._canvas.update(stage, schedule.rate_at(step, settings), shot.camera)
+        canvas.update(stage, schedule.rate_at(step, settings), shot.camera)
         self._terms |= {name: term.detach() for name, term in terms.items()}
         self.steps_done += 1
         if self.steps_done % _CHECK_EVERY == 0:
@@ -143,6 +151,7 @@ class Stylizer:
 
     @profiled("check")
     def check_finite(self) -> None:
+        self._districts.gather()
         if not (self._canvas.is_finite() and all(term.isfinite() for term in self._terms.values())):
             raise GsstError(
                 f"The loss stopped being finite by step {self.steps_done}. "
@@ -152,16 +161,19 @@ class Stylizer:
     def state_dict(self) -> dict[str, Tensor]:
         self.check_finite()
         terms = {f"terms.{name}": term.cpu() for name, term in self._terms.items()}
-        return {"steps_done": torch.tensor(self.steps_done), **terms, **self._canvas.state_dict()}
+        paint = self._canvas.state_dict() | self._districts.state_dict()
+        return {"steps_done": torch.tensor(self.steps_done), **terms, **paint}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         """Continues a run that was built from the same inputs and settings."""
         self.steps_done = int(state["steps_done"])
         self._terms = {key.removeprefix("terms."): state[key] for key in state if key.startswith("terms.")}
         self._canvas = self._canvas.restored(state, self._anchors)
+        self._districts.load_state_dict(state, self._canvas)
 
     def facts(self) -> dict[str, Any]:
         """For the run record."""
+        self._districts.gather()
         anchor = self._canvas.anchor
         return {
             "views_used": len(self.views),

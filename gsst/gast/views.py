@@ -48,6 +48,7 @@ class Survey:
     probes: Cameras  # enough to see every part; the views come first
     sightings: Sightings
     sky: Tensor | None  # [N] which Gaussians are sky
+    area: float  # in views
 
     def layers(self) -> list[Tensor]:
         """[N] each: the Gaussians that share one budget. A sky fills the view, and would take it all."""
@@ -65,7 +66,7 @@ def survey(
     wanted: int,
 ) -> Survey:
     """Finds up to `wanted` views that show a region, and more only while some region has not been seen."""
-    area = area_in_views(splats, cameras) if len(cameras) > _PROBE_VIEWS else 1.0
+    area = area_in_views(splats, cameras)
     enough = min(max(round(_VIEWS_PER_AREA * area), _PROBE_VIEWS), _MOST_VIEWS)
     order = np.random.default_rng(0).permutation(len(cameras)).tolist()
     if area > ORDINARY_AREA:  # Chance would leave parts out, and favour those where the cameras crowd.
@@ -100,7 +101,7 @@ def survey(
     pixels = [torch.cat(found) for found in samples]
     palettes = [Palette.of(rows[:, :3], rows[:, 3]) for rows in pixels]
     probes = cameras[list(dict.fromkeys([*(view.index for view in views), *order]))[:enough]]
-    return Survey(views, palettes, probes, Sightings.of(splats, probes, len(views), near), sky)
+    return Survey(views, palettes, probes, Sightings.of(splats, probes, len(views), near), sky, area)
 
 
 def _shares_in(

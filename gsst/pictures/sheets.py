@@ -11,6 +11,7 @@ from gsst.pictures.depth import color_depth, depth_limits
 from gsst.profiling import profiled
 from gsst.scene.cameras import Cameras
 from gsst.scene.render import render
+from gsst.scene.sky import without_sky
 from gsst.scene.splats import Splats
 from gsst.scene.visibility import depth_range, spread_indices
 
@@ -79,12 +80,12 @@ def before_after_sheet(
     before: Splats, after: Splats, cameras: Cameras, styles: Sequence[Picture] = (), *, long_side: int = 756
 ) -> Image.Image:
     """The styles, then for each of two views a row: colour before and after, and depth before and after."""
-    near = depth_range(before, cameras).near
+    near, subject = depth_range(before, cameras).near, without_sky(before)
     shown = cameras[spread_indices(len(cameras), 6)[:2]].resized(min(long_side, max(cameras.sizes[0])))
     pictures: list[Picture] = []
     for view in range(len(shown)):
         pair = [render(scene, shown[view].to(scene.device), near=near) for scene in (before, after)]
-        limits = depth_limits(pair[:1])
+        limits = depth_limits(pair[:1] if subject is before else [render(subject, shown[view], near=near)])
         pictures += [each.color[0] for each in pair] + [color_depth(each, limits)[0] for each in pair]
     grid = contact_sheet(pictures, ["before", "after", "depth before", "depth after"] * len(shown), columns=4)
     if not styles:

@@ -10,11 +10,11 @@ from gsst.scene.sky import without_sky
 from gsst.scene.splats import Splats
 from gsst.scene.visibility import depth_range, depths_in_frame
 
-ORDINARY_AREA = 4.5
+ORDINARY_AREA = 6.0
 """In views; up to here a preset's steps are enough. An object or a garden has about 1, and a room about 4."""
 
 MOST_STEP_FACTOR = 16
-_AREA_OF_A_PRESET = 3.0
+_AREA_OF_A_PRESET = 4.0
 _ONE_SUBJECT = 2.0  # Half of the cameras hold it.
 _PROBE_VIEWS, _PROBE_SIDE, _PROBE_POINTS = 32, 48, 64
 _NEAR_ENOUGH = 2.0  # times the distance of the view that found a spot

@@ -16,6 +16,7 @@ from gsst.settings import check_value
 
 # Frames start this far into their first step. It is irrational, so none falls on one of the given cameras.
 _PHASE = (3 - math.sqrt(5)) / 2
+_FASTEST_TURN = math.radians(10)  # in a frame
 _MOST_STEP_BACK = 1.5
 _FILLED = 0.94  # of a frame, by the centres of the Gaussians that it is to hold
 
@@ -110,10 +111,12 @@ def camera_path(splats: Splats, cameras: Cameras, kind: PathKind = "auto", frame
     rig, depth = Rig.of(cameras), depth_range(splats, cameras).median
     focus = rig.focus(depth)
     converge = rig.share_facing(focus) > 0.6
+    keys = cameras
     if kind == "auto":
+        keys = cameras[_calm_views(rig, frames)]
         kind = "spiral" if rig.axes[:, 2].mean(0).norm() > 0.93 else "orbit" if converge else "interpolated"
     if kind == "interpolated":
-        return interpolated_path(cameras, frames)
+        return interpolated_path(keys, frames)
     angles = 2 * math.pi * (torch.arange(frames, dtype=torch.float64) + _PHASE) / frames
     if kind == "spiral":
         eyes, target = _spiral(rig, focus, depth, angles)
@@ -139,6 +142,19 @@ def interpolated_path(cameras: Cameras, frames: int) -> Cameras:
     times = key_times[-1] * (torch.arange(frames, dtype=torch.float64) + _PHASE) / frames
     poses = _hermite(torch.cat([rig.eyes, quats], 1), key_times, times)
     return _posed(quats_to_matrices(poses[:, 3:]), poses[:, :3], cameras.Ks[0].cpu(), cameras.sizes[0])
+
+
+def _calm_views(rig: Rig, frames: int) -> list[int]:
+    """All the views, unless a path through them would spin: then from each run the one that turns least."""
+    forward = rig.axes[:, 2]
+    if (forward[1:] * forward[:-1]).sum(-1).clamp(-1, 1).acos().sum() <= max(
+        _FASTEST_TURN * frames, 4 * math.pi
+    ):
+        return list(range(len(forward)))
+    views = [0]
+    for run in torch.arange(1, len(forward)).chunk(max(2, frames // 20)):
+        views.append(int(run[(forward[run] @ forward[views[-1]]).argmax()]))
+    return views
 
 
 def _posed(axes: Tensor, eyes: Tensor, K: Tensor, size: tuple[int, int]) -> Cameras:

@@ -134,3 +134,43 @@ def ring(count=12, radius=4.0, height=2.0, arc=360, target=(0.0, 0.0, 0.8), size
     angles = torch.arange(count) * math.radians(arc) / count
     eyes = torch.stack([radius * angles.cos(), radius * angles.sin(), torch.full((count,), height)], 1)
     return look_at(eyes, torch.tensor(target), UP, size[0], size)
+
+
+def under_dome(scene, count, radius, upper_half=False):
+    dome = ball((0.0, 0, 0), radius, count, (0.4, 0.6, 0.9))
+    return Splats.concatenate([scene, dome[dome.means[:, 2] > 0] if upper_half else dome])
+
+
+def avenue(along, across=1):
+    """Plots 2 wide, each a lawn with a red ball on it."""
+    torch.manual_seed(0)
+    plot = Splats.concatenate(
+        [
+            panel((-1, -1, 0), (2, 0, 0), (0, 2, 0), 0.08, (0.2, 0.5, 0.1)),
+            ball((0.0, 0, 0.4), 0.4, 300, (0.8, 0.2, 0.2)),
+        ]
+    )
+    return Splats.concatenate(
+        [moved(plot, shift=(2.0 * x, 2.0 * y, 0.0)) for x in range(along) for y in range(across)]
+    )
+
+
+def person():
+    """Standing, with shoulders wider than the legs, in an even light."""
+    torch.manual_seed(0)
+
+    def limb(start, end, radius, count):
+        along = torch.tensor(start).lerp(torch.tensor(end), torch.rand(count, 1))
+        return blobs(
+            along + radius * normalize(torch.randn(count, 3) * torch.tensor([1, 1, 0.2]), dim=1), 0.015
+        )
+
+    parts = [ball((0.0, 0, 1.65), 0.11, 700)]
+    for side in (-1, 1):
+        parts += [
+            limb((0.1 * side, 0, 0.05), (0.09 * side, 0, 0.9), 0.07, 700),
+            limb((0.1 * side, 0, 0.04), (0.12 * side, 0.18, 0.04), 0.04, 120),
+            limb((0.07 * side, 0, 0.9), (0.09 * side, 0, 1.48), 0.12, 900),
+            limb((0.24 * side, 0, 1.45), (0.28 * side, 0, 0.8), 0.045, 400),
+        ]
+    return Splats.concatenate(parts)

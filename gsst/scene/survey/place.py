@@ -57,7 +57,11 @@ def find_place(cloud: Cloud, *, insist: bool = False) -> Place | None:
 
 def is_spread_out(place: Place, samples: list[Cloud], up: Tensor) -> bool:
     """As against a tower, or a long object that is better seen whole."""
-    if (place.axes[2] @ up).abs() > 0.7 or len(place.centers) < 3:
+    if (
+        (place.axes[2] @ up).abs() > 0.7
+        or len(place.centers) < 3
+        or place.gaussians_long < _SIDE_IN_GAUSSIANS / 2
+    ):
         return False
     on_ground = 2 * sum(find_ground(cloud, up).exists for cloud in samples) >= len(samples)
     is_vast = (

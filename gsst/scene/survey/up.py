@@ -109,7 +109,7 @@ def _signs_of_up(cloud: Cloud, candidates: Tensor) -> Tensor:
     # A tall thing stands on its wider end. People are widest at the shoulders, so the very ends count most.
     low_width, high_width = (_width(points, candidates, third) for third in (levels < 0.35, levels > 0.65))
     foot, top = (_width(points, candidates, end) for end in (levels < 0.1, levels > 0.9))
-    taper = 0.8 * _contrast(low_width, high_width) + 1.2 * _contrast(foot, top)
+    taper = 1.4 * _contrast(low_width, high_width) + 2 * _contrast(foot, top)
     tallness = (span / (2.5 * low_width.maximum(high_width) + 1e-6) - 1).clamp(0, 1)
     standing = tallness * (0.15 + taper)
     lit = candidates @ cloud.light
@@ -126,7 +126,8 @@ def _unseen_below(cloud: Cloud, candidates: Tensor) -> Tensor:
     cameras = Lens(0.45).cameras(-reach * candidates, torch.zeros(3), perpendicular(candidates), 96)
     seen = cloud.visibility(cameras) @ cloud.tracer_shares
     opposite = (candidates @ candidates.T).argmin(1)
-    return (1 - (seen + 0.02) / (seen[opposite].minimum(seen.median()) + 0.02)).clamp(min=0)
+    # A quarter less may be mere shape.
+    return (1 - (seen + 0.02) / (0.75 * seen[opposite].minimum(seen.median()) + 0.02)).clamp(min=0)
 
 
 def find_ground(cloud: Cloud, up: Tensor) -> Ground:
