@@ -42,7 +42,7 @@ class _District:
 
 
 class Districts:
-    """Neighbours overlap. Each keeps its own optimiser, and they share their paint through the whole canvas."""
+    """Neighbours overlap. Each has its own optimiser, and they share paint through the whole canvas."""
 
     def __init__(
         self,

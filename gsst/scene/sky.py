@@ -1,4 +1,4 @@
-"""The sky: coarse Gaussians far round a scene, which fill the views but say nothing of its size or colours."""
+"""The sky: coarse Gaussians far round a scene, which fill the views but say nothing of the subject."""
 
 import math
 

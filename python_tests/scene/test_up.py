@@ -90,3 +90,7 @@ def test_real_objects_stand_up_on_any_axis(shared, name):
     assert [up_of(stood(splats, AXES[4], axis)) for axis in AXES] == [
         (tuple(axis), True) for axis in AXES.tolist()
     ]
+
+
+def test_a_plant_that_is_widest_at_the_top_stays_as_its_file_has_it(shared):
+    assert up_of(gsst.load(shared / "data/formats/found/lastchance.splat"))[0] == (0, -1, 0)

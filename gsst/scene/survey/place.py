@@ -1,4 +1,4 @@
-"""Streets, fields and floors of rooms: places too large for one set of views, which are taken part by part."""
+"""Streets, fields and floors of rooms: places too large for one set of views, taken part by part."""
 
 import math
 from collections.abc import Iterator
@@ -86,7 +86,7 @@ def plan_part(cloud: Cloud, up: Tensor, side: float, part: int, count: int) -> P
     regular = max(count, _REGULAR_VIEWS)
     if is_room(cloud, up):
         return plan_room(cloud, up, count, 2 * _SPARE_VIEWS)
-    # Each part goes on with the pattern where the last left off, so that neighbours are seen from other sides.
+    # Each part goes on with the pattern where the last left off, so neighbours are seen from other sides.
     turn, rise, spot = even_samples((part + 1) * (regular + _SPARE_VIEWS), 3)[:, -regular - _SPARE_VIEWS :]
     turn[:regular] = turn[0] + torch.arange(regular) / regular
     turn, elevations = 2 * math.pi * turn, (20 + 30 * rise).deg2rad()

@@ -1,6 +1,5 @@
 """Views of whatever part of the sky the views of the subject miss."""
 
-import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 

@@ -47,7 +47,7 @@ def declared_up(world: World) -> Tensor | None:
 
 
 def convention(directions: Tensor, world: World) -> Tensor:
-    """[D] how usual each direction is as the up of such a file; 1 is the habit of a format.
+    """[D] how usual each direction is as the up of such a file. A PLY's -y has 1.
 
     Editors and PLY exporters use -y; nerfstudio and Blender +z; ARKit +y. COLMAP keeps the frame of a photo,
     whose up is -y, tipped towards -z if the camera looked down.
@@ -55,9 +55,9 @@ def convention(directions: Tensor, world: World) -> Tensor:
     usual = [((0.0, -1.0, 0.0), 1.0, 0.2), ((0.0, 0.0, 1.0), 0.6, 0.2), ((0.0, 1.0, 0.0), 0.5, 0.2)]
     usual.append(((0.0, -0.87, -0.5), 0.3, 0.6))
     if world.usual_up:  # Converters often copy a PLY's axes, whatever the format says.
-        usual = [(up, 0.6 * weight, width) for up, weight, width in usual] + [(world.usual_up, 1.3, 0.2)]
+        usual = [(up, 0.6 * weight, width) for up, weight, width in usual] + [(world.usual_up, 1.6, 0.2)]
     if world.up and world.up != (0, -1, 0):  # which is Brush's default
-        usual.append((world.up, 1.8, 0.2))
+        usual.append((world.up, 1.9, 0.2))
     ups, weights, widths = (torch.tensor(column) for column in zip(*usual, strict=True))
     angles = (directions @ ups.T).clamp(-1, 1).acos()
     return (weights * (-(angles / widths).square()).exp()).amax(1)
@@ -78,8 +78,8 @@ def find_up(clouds: list[Cloud]) -> Up:
     if declared_up(world) is not None:
         return Up(candidates[0], lead(signs, candidates, 0) > -_CONTRADICTION)
 
-    # A file's axes mean little if the scene sits askew of both y and z.
-    askew = own[:, 1:].abs().max().clamp(max=1).acos()
+    # A file's axes mean little if the scene sits askew of both y and z. A bush has no axes to be askew with.
+    askew = own[:, 1:].abs().max().clamp(max=1).acos() * (signs.max() > _PLAIN_LEAD)
     is_axis = torch.arange(len(candidates)) < len(said) + 6
     usual = convention(candidates, world).maximum(_ANY_AXIS * is_axis)
     votes = signs + usual * (0.4 + 0.6 * (-(askew / 0.3).square()).exp())
@@ -126,8 +126,8 @@ def _unseen_below(cloud: Cloud, candidates: Tensor) -> Tensor:
     cameras = Lens(0.45).cameras(-reach * candidates, torch.zeros(3), perpendicular(candidates), 96)
     seen = cloud.visibility(cameras) @ cloud.tracer_shares
     opposite = (candidates @ candidates.T).argmin(1)
-    # A quarter less may be mere shape.
-    return (1 - (seen + 0.02) / (0.75 * seen[opposite].minimum(seen.median()) + 0.02)).clamp(min=0)
+    # A fifth less may be mere shape.
+    return (1 - (seen + 0.02) / (0.8 * seen[opposite].minimum(seen.median()) + 0.02)).clamp(min=0)
 
 
 def find_ground(cloud: Cloud, up: Tensor) -> Ground:
