@@ -63,7 +63,11 @@ class Anchors:
         folds = bool(self._flattening.any()) and splats.sh_degree > 0
         self._mean_rest = _mean_of_higher_harmonics(splats, self._probes, frame.near) if folds else None
         self.whole = self.of(splats, shares, torch.arange(len(splats), device=splats.device), reach)
-        """Before splitting: what views are compared with."""
+        # What views are compared with. The colour match flattens some tones, and with them some lines.
+        self.guide = self.whole
+        if not settings[0].content_weight:
+            plain = splats.sh[:, :1] + (0 if self._mean_rest is None else self._mean_rest)
+            self.guide = replace(self.whole, splats=replace(splats, sh=plain), sh_rest=None)
 
     def of(self, pieces: Splats, shares: Tensor, parents: Tensor, reach: Tensor) -> Anchor:
         """`pieces` give the shapes, and their parents the colours."""

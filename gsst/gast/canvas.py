@@ -43,10 +43,11 @@ class Canvas:
         start = anchor.splats.tensors()
         self._parameters = {name: start[name].clone().requires_grad_() for name in self._stages}
 
+        longest, middle, _ = start["log_scales"].sort(dim=1, descending=True).values.unbind(dim=1)
         rates = {
             "sh": (common.color_rate, coloring),
             "means": (common.position_rate, moving * anchor.reach),
-            "quats": (common.rotation_rate, reshaping),
+            "quats": (common.rotation_rate, reshaping * (K("round", 1) * (middle - longest)).exp()),
             "log_scales": (common.scale_rate, reshaping),
             "opacity_logits": (common.opacity_rate, reshaping),
         }
@@ -66,7 +67,8 @@ class Canvas:
         if common.bend_rate and moving.any():
             self._lattice = Lattice(start["means"], K("cell", 0.01) * anchor.reach)
             self._rates["bend"], self._bend_units = common.bend_rate, rates["means"][1][:, None]
-            groups["bend"] = Group(torch.zeros_like(self._lattice.positions), common.bend_rate)
+            self._facing = torch.zeros_like(self._lattice.positions)
+            groups["bend"] = Group(self._facing.new_zeros(len(self._facing), 1), common.bend_rate)
         # Each group counts its own steps, so this is one Adam for each stage.
         self._adam = Adam(groups, betas=tuple(K("betas", (0.9, 0.999))), eps=K("eps", 1e-15))
 
@@ -80,6 +82,10 @@ class Canvas:
                 ("opacity_logits", _MOST_FADING, _MOST_FADING),
             ):
                 self._bounds[name] = (start[name] - down, start[name] + up)
+            if K("blunt", 1):
+                scales = start["log_scales"]
+                widest = (middle[:, None] + K("growth", _MOST_GROWTH)).maximum(scales - K("cutn", 0.3) * reshaping[:, None])
+                self._bounds["log_scales"] = (self._bounds["log_scales"][0], widest)
 
     def splats(self, stage: Stage | None = None) -> Splats:
         """The scene in the working frame, with gradients for the parameters of `stage` alone."""
@@ -102,14 +108,17 @@ class Canvas:
             color_step.grad, colors.grad = colors.grad[:, 0] @ self._color_axes.T, None
         if self._lattice and means is not None and means.grad is not None:
             bend = self._adam.groups["bend"].parameter.zero_()
-            pull = self._lattice.gather(means.grad)
-            rays = torch.nn.functional.normalize(self._lattice.positions - camera.centers, dim=1)
-            bend.grad = pull * K("side", 1) + rays * (rays * pull).sum(dim=1, keepdim=True) * K("boost", 3)
+            nearer = (means.grad * (means - camera.centers) + self._parameters["log_scales"].grad).sum(dim=1, keepdim=True)
+            total, pull = self._lattice.gather(torch.cat([means.grad, nearer], dim=1)).split(3, dim=1)
+            rays = self._lattice.positions - camera.centers
+            depthward = rays * pull / rays.square().sum(dim=1, keepdim=True)
+            facing = torch.nn.functional.normalize(self._facing.add_(depthward * pull.sign()), dim=1, eps=1e-30)
+            bend.grad = torch.linalg.vecdot(total + K("boost", 0) * depthward, facing)[:, None]
         self._adam.step()
         if color_step is not None:
             colors[:, 0].addmm_(color_step, self._color_axes)
         if bend is not None:
-            means.addcmul_(self._lattice.spread(bend), self._bend_units)
+            means.addcmul_(self._lattice.spread(bend * facing), self._bend_units)
         for name, bounds in self._bounds.items():
             if name in self._stages and self._stages[name] in stage:
                 self._parameters[name].clamp_(*bounds)

@@ -66,7 +66,7 @@ class Districts:
                 anchors.whole.splats, found.sightings.widths, cameras[[view.index for view in views]]
             )
             rows = near[canvas.anchor.parents].nonzero()[:, 0]
-            parts = make.canvas(_part(canvas.anchor, rows)), make.objective(_part(anchors.whole, near))
+            parts = make.canvas(_part(canvas.anchor, rows)), make.objective(_part(anchors.guide, near))
             self._districts.append(_District(rows, *parts, make.tiles(views, own)))
 
     def __bool__(self) -> bool:

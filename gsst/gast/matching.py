@@ -94,7 +94,7 @@ class BoldKeys:
             losses, _ = torch.ops.gsst._gcfm(
                 view[name], self._style[name], nearest, farthest if self._settings.negative else None, [3]
             )
-            total = total + (1 if name == "color" else K("sweight", 0.5)) * (losses * weights).sum()
+            total = total + (1 if name == "color" else K("sflat", 0.2) + self.solid * K("sweight", 0.5)) * (losses * weights).sum()
         return total
 
 

@@ -19,7 +19,7 @@ from gsst.gast.schedule import Level, Stage
 from gsst.gast.settings import GastSettings
 from gsst.gast.shots import Shot
 from gsst.gast.structure import structure_loss
-from gsst.gast.surface import lit_surface
+from gsst.gast.surface import lit_surface, roughness
 from gsst.gast.targets import Target
 from gsst.gast.tones import brightness
 from gsst.gast.views import cell_weights
@@ -113,8 +113,18 @@ class Objective:
             color = color.detach().lerp(color, most[..., None])
         small = shrink(color, factor)
         features = {"color": self._extractor.maps(small)}
-        if settings.surface_features and Stage.GEOMETRY in stage and shot.rank <= K("srank", 0):
-            features["surface"] = self._extractor.maps(self._surface(depth, alpha, shot, reference))
+        if settings.surface_features and Stage.GEOMETRY in stage:
+            heights = (depth / alpha.clamp(min=1e-3)).clamp(min=1e-6).log() * shot.camera.Ks[0, 0, 0]
+            solid = (2 * alpha.detach() - 0.5).clamp(0, 1)
+            if K("rough", 0):
+                terms["roughness"] = K("rough", 0) * density * roughness(heights, solid)
+            if not shot.rank:
+                self.n = getattr(self, "n", 0) + 1
+                lamp = self.n % K("lamps", 2)
+                relief = (reference.areas @ self._reliefs).clamp(min=0.25)
+                solid = -functional.max_pool2d(-solid[None], factor)[0]
+                lit = lit_surface(shrink(heights, factor) / (factor * relief), lamp, solid)
+                features[f"surface{lamp}"] = self._extractor.maps(lit)
         if settings.depth_features or settings.edge_features:
             features |= self._extractor.depth_features(
                 stretch(depth if Stage.GEOMETRY in stage else depth.detach()), factor
@@ -131,7 +141,7 @@ class Objective:
             terms["grain"] = settings.grain_weight * self._grain(color, reference)
         if settings.structure_weight:
             holds = shrink(reference.shares @ self._holds, factor)
-            tones = brightness(small), brightness(shrink(reference.color, factor))
+            tones = brightness(small), (brightness(shrink(reference.color, factor)) + 0.02) ** K("gamma", 0.7)
             terms["structure"] = (
                 settings.structure_weight
                 * density
@@ -179,13 +189,6 @@ class Objective:
             shares = render_regions(anchor.splats, anchor.shares, shot.camera, self._near, self._pair_count())
         cells = cell_weights(shares, level)
         return _Reference(color, depth, alpha, shares, content, _unit(cells), _unit(cells.sum(dim=1)))
-
-    def _surface(self, depth: Tensor, alpha: Tensor, shot: Shot, reference: _Reference) -> Tensor:
-        factor = self._level.shrink
-        heights = shrink((depth / alpha.clamp(min=1e-3)).clamp(min=1e-6).log(), factor)
-        relief = (reference.areas @ self._reliefs).clamp(min=0.25) * K("relief", 1.0)
-        solid = (2 * -functional.max_pool2d(-alpha.detach()[None], factor)[0] - 0.5).clamp(0, 1)
-        return lit_surface(heights * (shot.camera.Ks[0, 0, 0] / factor / relief), solid)
 
     def _matching(self, features: Features, reference: _Reference) -> Tensor:
         parts = [

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from gsst.gast.knobs import K
 from gsst.gast.settings import GastSettings
 
 _DECAY_SHARE = 0.4  # of the run, at its end
@@ -41,7 +42,7 @@ def stage_at(step: int, settings: GastSettings) -> Stage:
 
 def rate_at(step: int, settings: GastSettings) -> float:
     """The factor on every learning rate: level at first, then falling in a line."""
-    left = min(1.0, (1 - step / settings.steps) / _DECAY_SHARE)
+    left = min(1.0, (1 - step / settings.steps) / K("decay", _DECAY_SHARE))
     return settings.final_rate + (1 - settings.final_rate) * left
 
 

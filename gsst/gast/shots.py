@@ -41,10 +41,13 @@ class Tiles:
     """
 
     def __init__(self, cameras: Cameras, views: list[View], level: Level, settings: GastSettings) -> None:
-        cell = CELL * level.shrink
-        self._side = cell * max(2, round(K("tile", 320) / 504 * level.long_side / cell))
         self._views, self._settings = views, settings
         self._cameras = cameras[[view.index for view in views]].resized(level.long_side)
+        cell, most = CELL * level.shrink, K("tile", 448) / 504 * level.long_side
+        painted = np.array([np.subtract(view.bounds[2:], view.bounds[:2]) for view in views]) * self._cameras.sizes
+        usual = np.quantile(painted, 0.75, axis=0) + 2 * cell
+        close = np.minimum(most, usual * max(settings.zoom, 1) * 0.8)
+        self._sizes = [cell * np.maximum(2, np.round(size / cell)).astype(int) for size in (np.minimum(usual, most), close, close)]
         self._interest = np.stack([view.interest.sum(dim=(1, 2)).double().numpy() for view in views], axis=1)
         plans = [self._plan(step) for step in range(settings.steps)]
         self._places = [(view, rank) for view, rank, _ in plans]
@@ -54,7 +57,7 @@ class Tiles:
     def __getitem__(self, step: int) -> Shot:
         view, rank = self._places[step]
         viewmats, Ks = self._cameras.viewmats[view : view + 1], self._Ks[step : step + 1]
-        return Shot(Cameras(viewmats, Ks, ((self._side, self._side),)), rank)
+        return Shot(Cameras(viewmats, Ks, (tuple(self._sizes[rank].tolist()),)), rank)
 
     def _plan(self, step: int) -> tuple[int, int, list[list[float]]]:
         """The view, the rank, and the matrix from the view's pixels to the tile's."""
@@ -74,16 +77,16 @@ class Tiles:
 
         zoom = (1.0, min(settings.zoom, _ZOOM_STEP), settings.zoom)[rank]
         if rank:  # A region that would not fill half of the tile is seen from nearer.
-            zoom *= np.clip(self._side / (2 * zoom * (high - low).max()), 1, 2)
+            zoom *= np.clip(K("tile", 448) * 0.7 / 504 * size.max() / (2 * zoom * (high - low).max()), 1, 2)
         zoom *= math.exp(random.uniform(*(K("jit1", (-0.2, 0.25)) if rank else K("jit0", (-0.3, 0.1)))))
         row, column = divmod(
             _draw(random, interest.flatten() if rank else (interest.flatten() > 0) * 1.0), interest.shape[1]
         )
         center = (np.array([column, row]) + random.random(2)) * cell
         # The tile stays on what is painted, or is centred on it where that is smaller.
-        slack = np.maximum((high - low - self._side / zoom) / 2, 0)
+        slack = np.maximum((high - low - self._sizes[rank] / zoom) / 2, 0)
         center = np.clip(center, (low + high) / 2 - slack, (low + high) / 2 + slack)
-        left, top = center * zoom - self._side / 2
+        left, top = center * zoom - self._sizes[rank] / 2
         return view, rank, [[zoom, 0.0, -left], [0.0, zoom, -top], [0.0, 0.0, 1.0]]
 
 

@@ -25,27 +25,21 @@ def salience(tones: Tensor) -> Tensor:
 
 
 def structure_loss(tones: Tensor, original: Tensor, weights: Tensor, spread: Tensor) -> Tensor:
-    """One minus the local correlation of two pictures' brightness [H, W], over several octaves.
+    """How far the local correlation of two pictures' brightness [H, W] falls short of 1, over several octaves.
 
     It counts where `original` has contrast, as judged by the `spread` of the style's brightness. A
-    correlation leaves the paint free to choose its own colours and contrast.
+    correlation leaves the paint free to choose its own colours and contrast, and its shortfall is squared, so
+    that a stroke across a line costs little and a lost line much.
     """
-    planes, losses = torch.stack([tones, original, weights], dim=-1), []
-    octaves = K("octaves", [1, 1, 1, 1])
-    for share in octaves:
-        if share:
-            now, before = _band(planes.permute(2, 0, 1)[:2])
-            before = before.detach()
-            shared, own, wanted = blur(torch.stack([now * before, now.square(), before.square()]), _WINDOW)
-            wanted = wanted.detach()
-            floor = (K("floor", 0.05) * spread) ** 2
-            correlation = (shared + floor) / ((own + floor) * (wanted + floor)).sqrt()
-            counts = planes[..., 2].detach() * _weight(wanted, K("contrast", 0.2) * spread) ** K("power", 1)
-            error = 1 - correlation
-            if K("square", 0):
-                error = error.square()
-            losses.append(share * (counts * error).mean())
-        if min(planes.shape[:2]) < 2 * _LEAST_SIDE:
+    losses, floor = [], (K("floor", 0.05) * spread) ** 2
+    for share in K("octaves", [1, 1, 1, 1]):
+        now, before = _band(tones), _band(original)
+        shared, own = blur(torch.stack([now * before, now.square()]), _WINDOW)
+        wanted = blur(before.square(), _WINDOW)
+        correlation = shared / ((own + floor) * (wanted + 1e-6)).sqrt()
+        counts = weights * (wanted / (wanted + K("contrast", 0.02) ** 2 + K("surround", 1) * blur(wanted, 14))) ** K("power", 2)
+        losses.append(share * (counts * (1 - correlation).square()).mean())
+        if min(tones.shape) < 2 * _LEAST_SIDE:
             break
-        planes = shrink(planes, 2)
-    return torch.stack(losses).sum() / 4
+        tones, original, weights = (shrink(each, 2) for each in (tones, original, weights))
+    return torch.stack(losses).sum() / _OCTAVES

@@ -107,7 +107,7 @@ class Stylizer:
             for blend, plan, height in zip(blends, plans, level.style_heights, strict=True)
         ]
         self._objective = Objective(
-            self._anchors.whole, frame.near, level, regional, targets, self._extractor
+            self._anchors.guide, frame.near, level, regional, targets, self._extractor
         )
         make = Makers(
             lambda part: Canvas(part, color_axes(plans, settings), regional),

@@ -12,39 +12,45 @@ from gsst.gast.knobs import K
 from gsst.gast.pictures import blur
 
 _SLANT_RADIUS = 12  # pixels of the network's input; a slope that goes on for longer is no relief
-_LEAST_RELIEF = 0.03  # of a depth picture's range: with less it is mostly a ramp
-_BRIGHTNESS_RELIEF = 0.5
+_LEAST_RELIEF = 0.025  # of a depth picture's range: with less it is mostly a ramp
+_SAME = 0.97  # a correlation
 
 
-def lit_surface(heights: Tensor, solid: Tensor | None = None) -> Tensor:
-    """[H, W, 3] from heights [H, W] in pixels. `solid` [H, W] in 0..1 says where there is a surface."""
-    slopes = _slopes(heights)
+def lit_surface(heights: Tensor, lamp: int, solid: Tensor | None = None) -> Tensor:
+    """[H, W] from heights [H, W] in pixels. `solid` [H, W] in 0..1 says where there is a surface."""
+    down, across = _slopes(heights)
+    slopes = down - across if lamp else down + across
     if solid is not None:
-        slopes = slopes * -functional.max_pool2d(-solid[None], 3, 1, 1)
-    slopes = slopes - blur(slopes.detach().clamp(-2, 2), _SLANT_RADIUS) * (1 if solid is None else solid) * K(
-        "slant", 1
-    )
-    down, across = slopes
-    if K("grey", 0):
-        return 0.5 + 0.5 * (0.707 * (down + across)).tanh()
-    lamps = [0.707 * (down + across), 0.259 * down - 0.966 * across, 0.259 * across - 0.966 * down]
-    return 0.5 + 0.5 * torch.stack(lamps, dim=-1).tanh()
+        slopes = slopes * -functional.max_pool2d(-solid[None], 3, 1, 1)[0]
+    return 0.5 + 0.5 * (0.707 * slopes).tanh()
 
 
-def style_heights(depth: Tensor, tones: Tensor) -> Tensor:
-    """[H, W] in pixels, from a style's depth in 0..1 and its brightness, at the size that it is matched at.
+def roughness(heights: Tensor, solid: Tensor) -> Tensor:
+    """How much a surface bends from one pixel to the next. A cliff costs little more than a step."""
+    bends = heights[1:-1, :-2] + heights[1:-1, 2:] + heights[:-2, 1:-1] + heights[2:, 1:-1] - 4 * heights[1:-1, 1:-1]
+    return (solid[1:-1, 1:-1] * bends.abs().log1p()).mean()
 
-    The depth of a flat painting is a smooth ramp. As far as that is so, light paint stands proud of dark.
+
+def solidity(depth: Tensor, tones: Tensor) -> float:
+    """From 0 for a flat painting to 1 for a picture of things, given its depth in 0..1 and its brightness.
+
+    A depth model sees a painting as a smooth ramp, and a relief of its brightness is no more than a guess.
     """
+    margin = min(_SLANT_RADIUS, min(depth.shape) // 4)  # a blur bends a ramp at the picture's edge
+    pair = torch.stack([blur(depth, 2), blur(tones, 2)])
+    local = (pair - blur(blur(pair, _SLANT_RADIUS), _SLANT_RADIUS))[:, margin : -margin or None, margin : -margin or None]
+    if local.flatten(1).corrcoef()[0, 1] > _SAME:
+        return 0.0
+    return float((2 * local[0].std() / _LEAST_RELIEF - 1).clamp(0, 1))
+
+
+def style_heights(depth: Tensor, tones: Tensor, solid: float) -> Tensor:
+    """[H, W] in pixels. As far as a style is not `solid`, its light paint stands proud of its dark."""
 
     def unit(heights: Tensor) -> Tensor:
         return heights / _slopes(heights).square().mean().sqrt().clamp(min=1e-3)
 
-    smooth = blur(blur(depth, _SLANT_RADIUS), _SLANT_RADIUS)
-    margin = min(_SLANT_RADIUS, min(depth.shape) // 4)  # a blur bends a ramp at the picture's edge
-    relief = (depth - smooth)[margin : -margin or None, margin : -margin or None].std()
-    share = (2 * relief / _LEAST_RELIEF - 1).clamp(0, 1)
-    return K("steep", 1.5) * (share * unit(depth) + (1 - share) * _BRIGHTNESS_RELIEF * unit(blur(tones, 1)))
+    return K("steep", 1.5) * solid * unit(depth) + (1 - solid) * K("impasto", 0.7) * unit(blur(tones, 1))
 
 
 def _slopes(heights: Tensor) -> Tensor:

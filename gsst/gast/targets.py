@@ -13,7 +13,7 @@ from gsst.gast.losses import Moments
 from gsst.gast.matching import BoldKeys, NearestKeys
 from gsst.gast.pictures import resize, shrink
 from gsst.gast.styles import Blend, ColorPlan, Recoloring, Style
-from gsst.gast.surface import lit_surface, style_heights
+from gsst.gast.surface import lit_surface, solidity, style_heights
 from gsst.gast.tones import brightness
 from gsst.networks.depth import relief
 from gsst.profiling import profiled
@@ -53,8 +53,11 @@ def make_target(
     is_bold = settings.search == "bold"
     keys, moments = [], []
     for style, weight, recolor in zip(blend.styles, blend.weights, plan.styles, strict=True):
+        size = _fit(style.image, 192)
+        solid = solidity(_depth(style, size), brightness(resize(style.image.float(), size)))
+        if K("v", 0): print("solid", solid)
         scales = K("scales", (1.15, 0.7)) if is_bold else (1,)
-        parts = [_features(style, recolor, scale * height, extractor, device) for scale in scales]
+        parts = [_features(style, recolor, solid, scale * height, extractor, device) for scale in scales]
         features = {
             name: [torch.cat(layer) for layer in zip(*(part[name] for part in parts), strict=True)]
             for name in parts[0]
@@ -66,6 +69,7 @@ def make_target(
         if not settings.color_features:
             del features["color"]
         keys.append((weight, (BoldKeys if is_bold else NearestKeys)(features, settings)))
+        keys[-1][1].solid = solid
     pixels, grains, *maps = (Moments.blend(parts, blend.weights) for parts in zip(*moments, strict=True))
     return Target(keys, pixels, grains, maps)
 
@@ -79,16 +83,21 @@ def _picture(
 
 
 def _features(
-    style: Style, recolor: Recoloring, height: float, extractor: Extractor, device: torch.device
+    style: Style, recolor: Recoloring, solid: float, height: float, extractor: Extractor, device: torch.device
 ) -> Features:
     image, alpha = _picture(style, recolor, height, device)
-    depth = relief(style.image) if style.depth is None else style.depth
-    depth = _stretch_unless_flat(resize(depth.float(), (image.shape[1], image.shape[0])).to(device))
+    depth = _depth(style, (image.shape[1], image.shape[0])).to(device)
     features = {"color": extractor.maps(image)}
     if extractor.settings.surface_features:
-        features["surface"] = extractor.maps(lit_surface(style_heights(depth, brightness(image))))
+        heights = style_heights(depth, brightness(image), solid)
+        features |= {f"surface{lamp}": extractor.maps(lit_surface(heights, lamp)) for lamp in range(2)}
     features |= extractor.depth_features(depth, 1)
     return {name: [_painted(rows, alpha, CELL) for rows in maps] for name, maps in features.items()}
+
+
+def _depth(style: Style, size: tuple[int, int]) -> Tensor:
+    depth = relief(style.image) if style.depth is None else style.depth
+    return _stretch_unless_flat(resize(depth.float(), size))
 
 
 def _painted(rows: Tensor, alpha: Tensor | None, cell: int) -> Tensor:
