@@ -24,7 +24,7 @@ LAYERS = [
     ["io"],
     ["networks", "pictures"],
     ["gast", "stylos", "reconstruct", "metrics", "viewer", "demo"],
-    ["pipeline"],
+    ["jobs"],
     ["cli"],
 ]
 LAYER_OF = {part: height for height, parts in enumerate(LAYERS) for part in parts}

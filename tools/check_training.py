@@ -24,9 +24,9 @@ from gsst.stylos.checkpoint import load_model
 from gsst.stylos.model import StylosModel
 from gsst.stylos.photos import Photos, load_photos, load_style
 from gsst.stylos.scene import encode_scene
-from gsst.stylos.training.footage import Footage, find_scenes
 from gsst.stylos.training.framing import Framing
 from gsst.stylos.training.labels import pixels_of, posed_frames, scene_labels
+from gsst.stylos.training.sequences import Footage, find_scenes
 from gsst.stylos.training.start import STYLE_PARTS
 
 _ZOOM = 3

@@ -30,8 +30,8 @@ def ablate(
     """Run Stylos's ablations: frame, global and hybrid blocks; image, scene and voxel losses."""
     given = {name: paths for name, paths in {"data": data, "styles": styles}.items() if paths}
     first, second = (read_config(path, FLAGS) | given for path in (stage1, stage2))
+    from gsst.jobs import ablate as pipeline
     from gsst.metrics.tables import terminal_table
-    from gsst.pipeline import ablate as pipeline
     from gsst.run.ranks import is_leader
 
     settings |= {"which": which, "frames": frames, "lpips": lpips, "force": force, "device": device}

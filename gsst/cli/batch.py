@@ -44,8 +44,8 @@ def batch(
     **settings: Any,
 ) -> None:
     """Paint every scene in every style, and score them. For many GPUs, use `torchrun --no-python`."""
+    from gsst.jobs.batch import stylize_batch
     from gsst.metrics.tables import terminal_table
-    from gsst.pipeline.batch import stylize_batch
     from gsst.run.ranks import is_leader
 
     settings |= {"method": method, "preset": preset, "format": format, "force": force, "device": device}

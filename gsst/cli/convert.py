@@ -26,6 +26,6 @@ def convert(
     force: Force = False,
 ) -> None:
     """Write a splat in another format, with the same position, scale and axes."""
-    from gsst.pipeline import convert as pipeline
+    from gsst.jobs import convert as pipeline
 
     pipeline.convert(source, output, flip=flip, sh_degree=sh_degree, compatible=compatible, force=force)

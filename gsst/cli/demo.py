@@ -23,6 +23,6 @@ def demo(
     **settings: Any,
 ) -> None:
     """Make a scene and a painting, and paint the one in the style of the other."""
-    from gsst.pipeline.demo import run_demo
+    from gsst.jobs.demo import run_demo
 
     run_demo(output, device=device, **settings)

@@ -69,9 +69,9 @@ def evaluate(
         raise GsstError(
             "Give the original with --scene and the painting with --style, or use --protocol stylos."
         )
+    from gsst.jobs import evaluate as pipeline
+    from gsst.jobs.evaluate_sequence import evaluate_sequence
     from gsst.metrics.report import score_table
-    from gsst.pipeline import evaluate as pipeline
-    from gsst.pipeline.evaluate_sequence import evaluate_sequence
 
     output = output or pipeline.default_output(stylized)
     settings |= {"output": output, "force": force, "device": device, "vgg": vgg, "inception": inception}

@@ -30,7 +30,7 @@ SEQUENCE_NETWORKS = {
     ),
 }
 
-# The fields of gsst.pipeline.destination.Destination, for `with_flags`.
+# The fields of gsst.jobs.destination.Destination, for `with_flags`.
 JOB = {
     "force": Force,
     "resume": Annotated[bool, Option("--resume", help="Go on from the checkpoint beside the output.")],

@@ -26,6 +26,6 @@ def reconstruct(
     **settings: Any,
 ) -> None:
     """Make a splat from photos or a video."""
-    from gsst.pipeline.reconstruct import reconstruct_capture
+    from gsst.jobs.reconstruct import reconstruct_capture
 
     reconstruct_capture(capture, output, device=device, **settings)

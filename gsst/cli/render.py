@@ -26,7 +26,7 @@ def render(
     **settings: Any,
 ) -> None:
     """Write a video or stills of a scene, in colour or depth, alone or beside the original."""
-    from gsst.pipeline.show import render_files
+    from gsst.jobs.show import render_files
 
     files = render_files(
         scene, output, before=before, cameras=cameras, device=device, force=force, **settings

@@ -96,6 +96,6 @@ def stylize(
     **settings: Any,
 ) -> None:
     """Paint a scene in the style of a picture."""
-    from gsst.pipeline.stylize import stylize_file
+    from gsst.jobs.stylize import stylize_file
 
     stylize_file(scene, style, output, method=method, preset=preset, device=device, **settings)

@@ -45,6 +45,6 @@ FLAGS: Flags = {
 @with_flags(FLAGS, PROFILE)
 def train(data: Data, output: Output, **settings: Any) -> None:
     """Train or fine-tune Stylos. For many GPUs, start it with `torchrun --no-python`."""
-    from gsst.pipeline import train as pipeline
+    from gsst.jobs import train as pipeline
 
     pipeline.train(data, output, **settings)

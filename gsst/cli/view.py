@@ -21,7 +21,7 @@ def view(
     **settings: Any,
 ) -> None:
     """Look round a scene in the browser, with a switch between before and after."""
-    from gsst.pipeline import show
+    from gsst.jobs import show
 
     with show.view(scene, before=before, cameras=cameras, device=device, **settings) as live:
         logging.getLogger("gsst").info("Press Ctrl-C to stop.")

@@ -21,7 +21,7 @@ def weights(
 
     There, set the environment variable `GSST_WEIGHTS` to the folder.
     """
-    from gsst.networks.carry import carry_weights
+    from gsst.networks.offline import carry_weights
 
     files = carry_weights(folder, metrics=metrics, depth_model=depth, force=force)
     megabytes = sum(file.stat().st_size for file in files) / 1e6

@@ -26,7 +26,7 @@ from gsst.gast.targets import kept_target
 from gsst.gast.views import survey
 from gsst.networks.vgg import Vgg16
 from gsst.profiling import profiled
-from gsst.run.keeping import kept
+from gsst.run.cache import kept
 from gsst.scene.cameras import Cameras
 from gsst.scene.splats import Splats
 

@@ -18,7 +18,7 @@ from gsst.gast.tones import brightness
 from gsst.networks.depth import relief
 from gsst.profiling import profiled
 from gsst.run.digest import digest
-from gsst.run.keeping import kept_in
+from gsst.run.cache import kept_in
 
 _LEAST_SIDE, _MOST_PIXELS = 16, 2048**2
 _MOST_ASPECT = 4

@@ -11,13 +11,14 @@ import torch
 from torch import Tensor
 
 from gsst.errors import GsstError
-from gsst.io import colmap, ply
-from gsst.io.calibration import Lens, Sensor
-from gsst.io.camera_files import CameraFile, camera_files_in, read_camera_file
+from gsst.io.cameras import colmap
+from gsst.io.cameras.calibration import Lens, Sensor
+from gsst.io.cameras.camera_files import CameraFile, camera_files_in, read_camera_file
 from gsst.io.files import companion, natural_key, reading
 from gsst.io.images import photo_size
-from gsst.io.masks import check_mask_shape, find_masks
-from gsst.io.photos import list_photos, match_by_name, match_by_order, photo_at, same_shape
+from gsst.io.images.masks import check_mask_shape, find_masks
+from gsst.io.images.photos import list_photos, match_by_name, match_by_order, photo_at, same_shape
+from gsst.io.splats import ply
 from gsst.scene.cameras import Cameras
 from gsst.scene.settings import Vector
 

@@ -33,7 +33,7 @@ from gsst.networks.vgg import Vgg16
 from gsst.networks.vgg_weights import STYLE_LAYERS
 from gsst.ops.match import PreparedKeys, prepare_keys
 from gsst.profiling import profiled
-from gsst.run.keeping import kept
+from gsst.run.cache import kept
 from gsst.scene.cameras import Cameras
 from gsst.scene.splats import Splats
 from gsst.scene.visibility import depth_range

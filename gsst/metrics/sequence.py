@@ -19,7 +19,7 @@ from gsst.networks.artscore import ArtScore
 from gsst.networks.flow import Raft, dis_flow
 from gsst.networks.inception import InceptionStem
 from gsst.networks.lpips import lpips_if_available
-from gsst.run.keeping import kept
+from gsst.run.cache import kept
 from gsst.scene.cameras import Cameras
 from gsst.scene.render import render
 from gsst.scene.splats import Splats

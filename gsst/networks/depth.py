@@ -16,7 +16,7 @@ from gsst.networks.hub import WeightsUnavailable
 from gsst.networks.pretrained import load_pretrained
 from gsst.networks.vgg_weights import IMAGENET_MEAN, IMAGENET_STD
 from gsst.profiling import profiled
-from gsst.run.keeping import kept
+from gsst.run.cache import kept
 
 DEFAULT_MODEL = "depth-anything/Depth-Anything-V2-Small-hf"
 SOURCE_WORDS = ("auto", "model", "relief")  # Any other source is a file.

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from gsst.errors import GsstError
-from gsst.io.calibration import FOUR_RADIAL, Lens
+from gsst.io.cameras.calibration import FOUR_RADIAL, Lens
 from gsst.reconstruct.panoramas import FACE, face_pixels, panorama_size
 
 # COLMAP lists these models' coefficients in OpenCV's order, leaving out trailing zeros.

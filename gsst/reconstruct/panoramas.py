@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from gsst.io.calibration import PANORAMA, Lens
+from gsst.io.cameras.calibration import PANORAMA, Lens
 from gsst.io.capture import Capture
 from gsst.scene.cameras import Cameras
 

@@ -21,8 +21,8 @@ from torch import Tensor
 from gsst.errors import GsstError
 from gsst.io.cameras import load_cameras
 from gsst.io.images import fitted_size, load_photo, load_photo_mask, photo_size, read_exif
-from gsst.io.masks import check_mask_shape
-from gsst.io.video import sharp_frames
+from gsst.io.images.masks import check_mask_shape
+from gsst.io.images.video import sharp_frames
 from gsst.reconstruct.level import levelling_turn
 from gsst.reconstruct.settings import FEWEST_PHOTOS
 

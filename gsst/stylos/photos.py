@@ -14,8 +14,8 @@ from torch import Tensor
 
 from gsst.errors import GsstError
 from gsst.io.images import Picture, Size, list_photos, load_image, photo_size
-from gsst.io.photos import photo_at
-from gsst.io.video import is_video, sharp_frames
+from gsst.io.images.photos import photo_at
+from gsst.io.images.video import is_video, sharp_frames
 from gsst.profiling import profiled
 from gsst.scene.visibility import spread_indices
 from gsst.stylos.config import PATCH

@@ -10,7 +10,7 @@ import gsst
 from gsst.cli.main import main
 from gsst.demo.painting import demo_painting
 from gsst.demo.scene import demo_scene
-from gsst.pipeline import demo
+from gsst.jobs import demo
 from gsst.scene.render import render
 
 

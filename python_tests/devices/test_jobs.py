@@ -13,8 +13,8 @@ from gsst.io.images import save_png
 from gsst.networks.depth import style_depth
 from gsst.reconstruct.trainer import Reconstructor
 from python_tests.gast.scenes import cameras, painting, wall
+from python_tests.jobs.running import before_step, status_of, stylize
 from python_tests.networks.test_depth import small_model  # noqa: F401
-from python_tests.pipeline.running import before_step, status_of, stylize
 from python_tests.reconstruct.captures import write_capture
 from python_tests.scene import made_scenes
 from python_tests.stylos.tiny import write_photos
@@ -88,7 +88,7 @@ def test_reconstruct_grows_and_resumes(here, gpu, alpha, monkeypatch):
 @OLD_AND_NEW_CARDS
 def test_stylos_and_refining(command, here, tiny_checkpoint, gpu, backend, monkeypatch):
     if backend == "emulator":  # the early check loads VGG on the CPU, whose kernels the emulator has replaced
-        monkeypatch.setattr("gsst.pipeline.look.Look.check", lambda _: None)
+        monkeypatch.setattr("gsst.jobs.styles.Look.check", lambda _: None)
     write_photos(here / "photos", count=2)
     flags = ["--method=stylos", "--refine", "--style=blue.png", "--strength=0.5"]
     options = SMALL | {"scene": "photos", "checkpoint": tiny_checkpoint, "resolution": 42}

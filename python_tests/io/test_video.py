@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from gsst.errors import GsstError
-from gsst.io.video import is_video, sharp_frames
+from gsst.io.images.video import is_video, sharp_frames
 
 
 def write_video(path, count=40, sharp=(), codec="MJPG"):

@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import gsst
+from gsst.jobs import batch
 from gsst.metrics.scores import Scores
 from gsst.networks.hub import WeightsUnavailable
-from gsst.pipeline import batch
 from python_tests.networks.conftest import empty_hub  # noqa: F401
 from python_tests.networks.test_depth import small_model  # noqa: F401
 

@@ -4,8 +4,8 @@ import torch
 
 from gsst.errors import GsstError
 from gsst.networks import hub
-from gsst.networks.carry import carry_weights
 from gsst.networks.dino import Dino
+from gsst.networks.offline import carry_weights
 
 
 @pytest.fixture(scope="module")

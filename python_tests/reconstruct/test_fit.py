@@ -4,7 +4,7 @@ import torch
 import gsst
 from gsst.io.capture import load_capture
 from gsst.io.images import save_png
-from gsst.pipeline.viewpoints import resolve_views
+from gsst.jobs.viewpoints import resolve_views
 from gsst.reconstruct.growth import choose_rows, split_apart
 from gsst.reconstruct.photos import Photos
 from gsst.reconstruct.scores import score

@@ -107,5 +107,5 @@ def test_running_out_of_memory(run, tmp_path, monkeypatch):
 
 def test_other_methods_do_not_pay_for_transformers():
     code = "import sys, gsst.stylos.settings; assert 'torch' not in sys.modules; "
-    code += "import gsst.pipeline.stylos; assert 'transformers' not in sys.modules"
+    code += "import gsst.jobs.stylos; assert 'transformers' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -8,9 +8,9 @@ import torch
 from PIL import Image
 from safetensors.torch import save_file
 
-from gsst.io.photos import find_pictures
+from gsst.io.images.photos import find_pictures
 from gsst.run.ranks import Ranks
-from gsst.stylos.training.footage import find_scenes
+from gsst.stylos.training.sequences import find_scenes
 from gsst.stylos.training.settings import TrainSettings
 from gsst.stylos.training.trainer import Trainer
 

@@ -10,7 +10,7 @@ from torch.distributed import TCPStore
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["gsst.stylos.training.trainer", "gsst.pipeline.ablate", "pytest", "torch._dynamo"]
+    ["gsst.stylos.training.trainer", "gsst.jobs.ablate", "pytest", "torch._dynamo"]
 )
 _SECONDS = 120
 

@@ -7,12 +7,12 @@ import pytest
 import torch
 
 from gsst.errors import GsstError
-from gsst.io import colmap
-from gsst.io.photos import find_pictures
+from gsst.io.cameras import colmap
+from gsst.io.images.photos import find_pictures
 from gsst.stylos.camera_head import decode_poses, unproject
 from gsst.stylos.training.batches import Batches
-from gsst.stylos.training.footage import find_scenes
 from gsst.stylos.training.framing import Jitter
+from gsst.stylos.training.sequences import find_scenes
 from gsst.stylos.training.settings import TrainSettings
 from python_tests.stylos.tiny import write_photos
 from python_tests.training.made import STAGE1, stage2

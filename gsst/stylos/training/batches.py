@@ -17,9 +17,9 @@ from torch import Tensor
 
 from gsst.errors import GsstError
 from gsst.stylos.config import PATCH
-from gsst.stylos.training.footage import Footage
 from gsst.stylos.training.framing import Framing, Jitter, read_picture, resized, stacked
 from gsst.stylos.training.labels import Labels, colmap_model, posed_frames, scene_labels
+from gsst.stylos.training.sequences import Footage
 from gsst.stylos.training.settings import TrainSettings
 
 CLIP_CROPS = 4

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from gsst.errors import GsstError
-from gsst.io import colmap
-from gsst.io.camera_files import camera_files_in
-from gsst.io.photos import match_by_name
+from gsst.io.cameras import colmap
+from gsst.io.cameras.camera_files import camera_files_in
+from gsst.io.images.photos import match_by_name
 from gsst.scene.rotations import matrices_to_quats
-from gsst.stylos.training.footage import Footage
 from gsst.stylos.training.framing import Framing
+from gsst.stylos.training.sequences import Footage
 
 _FARTHEST = 10  # times a view's median depth; points beyond are mostly mismatches
 

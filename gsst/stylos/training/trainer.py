@@ -18,8 +18,8 @@ from gsst.run.ranks import Ranks
 from gsst.scene.render import Rendering
 from gsst.stylos.precision import part_dtype
 from gsst.stylos.training.batches import Batch, Batches
-from gsst.stylos.training.footage import Footage
 from gsst.stylos.training.objective import Objective, render_views
+from gsst.stylos.training.sequences import Footage
 from gsst.stylos.training.settings import RunSettings, TrainSettings
 from gsst.stylos.training.start import first_model
 from gsst.stylos.training.vggt import PARTS
