@@ -5,43 +5,10 @@ Nothing here imports torch, so that `gsst --help` is quick. Public names load on
 """
 
 from importlib import import_module
-from typing import Any
 
+import lazy_loader
 import wrapt
 
-_MODULE_OF = {
-    "Box": "gsst.gast.settings",
-    "Cameras": "gsst.scene.cameras",
-    "GastSettings": "gsst.gast.settings",
-    "GsstError": "gsst.errors",
-    "Profile": "gsst.profiling",
-    "Result": "gsst.jobs.result",
-    "Sphere": "gsst.gast.settings",
-    "Splats": "gsst.scene.splats",
-    "Stopped": "gsst.run.signals",
-    "evaluate": "gsst.jobs.evaluate",
-    "evaluate_sequence": "gsst.jobs.evaluate_sequence",
-    "load": "gsst.io.splats",
-    "load_cameras": "gsst.io.cameras",
-    "reconstruct_capture": "gsst.jobs.reconstruct",
-    "render_files": "gsst.jobs.show",
-    "save": "gsst.io.splats",
-    "stylize": "gsst.jobs.stylize",
-    "stylize_batch": "gsst.jobs.batch",
-    "stylize_file": "gsst.jobs.stylize",
-    "train": "gsst.jobs.train",
-    "view": "gsst.jobs.show",
-}
-_SUBPACKAGES = ("ops", "stylos")
-__all__ = sorted(_MODULE_OF)
-
-
-def __getattr__(name: str) -> Any:
-    if name in _SUBPACKAGES:
-        return import_module(f"gsst.{name}")
-    if name in _MODULE_OF:
-        return getattr(import_module(_MODULE_OF[name]), name)
-    raise AttributeError(f"module 'gsst' has no attribute {name!r}")
-
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 wrapt.register_post_import_hook(lambda _torch: import_module("gsst.ops"), "torch")

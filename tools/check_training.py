@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gsst.metrics.style import Moments, frechet_distance
+from gsst.metrics.style import NormalFit, frechet_distance
 from gsst.networks.inception import InceptionStem
 from gsst.pictures.depth import color_depth
 from gsst.pictures.sheets import contact_sheet
@@ -26,13 +26,13 @@ from gsst.stylos.photos import Photos, load_photos, load_style
 from gsst.stylos.scene import encode_scene
 from gsst.stylos.training.framing import Framing
 from gsst.stylos.training.labels import pixels_of, posed_frames, scene_labels
-from gsst.stylos.training.sequences import Footage, find_scenes
+from gsst.stylos.training.sequences import FrameFolder, find_scenes
 from gsst.stylos.training.start import STYLE_PARTS
 
 _ZOOM = 3
 
 
-def groups(scene: Footage, views: int, side: int) -> Iterator[tuple[list[Path], Tensor, int]]:
+def groups(scene: FrameFolder, views: int, side: int) -> Iterator[tuple[list[Path], Tensor, int]]:
     """Neighbouring frames, their pixels, and how many of them the last group has had already."""
     for first in range(0, scene.length, views):
         repeated = max(0, first + views - scene.length)
@@ -54,7 +54,7 @@ def rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
     return float(np.corrcoef(ranks(first), ranks(second))[0, 1])
 
 
-def score_geometry(model: StylosModel, scene: Footage, views: int, side: int) -> dict[str, list[float]]:
+def score_geometry(model: StylosModel, scene: FrameFolder, views: int, side: int) -> dict[str, list[float]]:
     """For each view. The style is the group's first view."""
     scores, posed, framing = defaultdict(list), posed_frames(scene), Framing((side, side))
     for paths, images, repeated in groups(scene, views, side):
@@ -75,13 +75,13 @@ def score_geometry(model: StylosModel, scene: Footage, views: int, side: int) ->
 
 
 def sifid_table(
-    before: StylosModel, after: StylosModel, scene: Footage, styles: list[Tensor], views: int
+    before: StylosModel, after: StylosModel, scene: FrameFolder, styles: list[Tensor], views: int
 ) -> Tensor:
     """[3, output's style, style scored against]: of the photos, of stage 1 and of stage 2."""
     inception, rows = InceptionStem(), []
 
-    def moments(image: Tensor) -> Moments:
-        return Moments.of(inception(image).flatten(0, 1))
+    def moments(image: Tensor) -> NormalFit:
+        return NormalFit.of(inception(image).flatten(0, 1))
 
     targets = list(map(moments, styles))
 

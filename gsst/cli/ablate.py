@@ -1,40 +1,45 @@
 """`gsst ablate`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from rich.console import Console
 from typer import Argument, Option
 
-from gsst.cli.flags import read_config, with_flags
-from gsst.cli.options import SEQUENCE_NETWORKS, Device
+from gsst.cli.flags import optional, read_config, switch, with_flags
+from gsst.cli.options import (
+    DEVICE,
+    SEQUENCE_NETWORKS,
+    output,
+)
 from gsst.cli.train import FLAGS
+from gsst.settings import Keywords
+
+_FLAGS = {
+    "stage1": Annotated[Path, Argument(help="Stage 1's config, as for gsst train.")],
+    "stage2": Annotated[Path, Argument(help="Stage 2's.")],
+    "scene": Annotated[list[Path], Option(help="Photos or a video to score on. Repeat it for each scene.")],
+    "style": Annotated[list[Path], Option(help="A picture to score with, or a folder of them. Repeatable.")],
+    **output("The folder for the models and the table."),
+    "data": optional(list[Path], "Training data, in place of the configs'."),
+    "styles": optional(list[Path], "Training styles, in place of stage 2's."),
+    "which": optional(Literal["both", "blocks", "losses"], "Which ablation to run.", show_default="both"),
+    "frames": optional(int, "Evenly spread views of each scene to score.", show_default="16"),
+    "lpips": optional(bool, "Also score LPIPS.", show_default="true"),
+    "force": switch("--force", "Train finished variants again too."),
+    "resume": switch("--resume", "It does by default. With --force: replace only what is in conflict."),
+}
 
 
-@with_flags(SEQUENCE_NETWORKS)
-def ablate(
-    stage1: Annotated[Path, Argument(help="Stage 1's config, as for gsst train.")],
-    stage2: Annotated[Path, Argument(help="Stage 2's.")],
-    scene: Annotated[list[Path], Option(help="Photos or a video to score on. Repeat it for each scene.")],
-    style: Annotated[list[Path], Option(help="A picture to score with, or a folder of them. Repeatable.")],
-    output: Annotated[Path, Option("--output", "-o", help="The folder for the models and the table.")],
-    data: Annotated[list[Path] | None, Option(help="Training data, in place of the configs'.")] = None,
-    styles: Annotated[list[Path] | None, Option(help="Training styles, in place of stage 2's.")] = None,
-    which: Annotated[Literal["both", "blocks", "losses"], Option(help="Which ablation to run.")] = "both",
-    frames: Annotated[int, Option(help="Evenly spread views of each scene to score.")] = 16,
-    lpips: Annotated[bool, Option(help="Also score LPIPS.")] = True,
-    force: Annotated[bool, Option("--force", help="Train finished variants again too.")] = False,
-    device: Device = "auto",
-    **settings: Any,
-) -> None:
+@with_flags(_FLAGS, DEVICE, SEQUENCE_NETWORKS)
+def ablate(given: Keywords) -> None:
     """Run Stylos's ablations: frame, global and hybrid blocks; image, scene and voxel losses."""
-    given = {name: paths for name, paths in {"data": data, "styles": styles}.items() if paths}
-    first, second = (read_config(path, FLAGS) | given for path in (stage1, stage2))
-    from gsst.jobs import ablate as pipeline
+    from gsst.jobs.ablate import AblateSpec, run
     from gsst.metrics.tables import terminal_table
     from gsst.run.ranks import is_leader
 
-    settings |= {"which": which, "frames": frames, "lpips": lpips, "force": force, "device": device}
-    rows = pipeline.ablate(first, second, scene, style, output, **settings)
+    shared = {name: given[name] for name in ("data", "styles") if name in given}
+    first, second = (read_config(given[name], FLAGS) | shared for name in ("stage1", "stage2"))
+    rows = run(AblateSpec.of(first, second, given))
     if is_leader():
         Console().print(terminal_table(rows))

@@ -1,26 +1,46 @@
 """Flags that several subcommands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
-from gsst.cli.flags import optional
+from gsst.cli.flags import optional, switch
 
-Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
-Force = Annotated[bool, Option("--force", help="Replace existing output files. An input is never replaced.")]
-_COMPATIBLE = "Write what strict importers such as Unity's need: degree 3, no extra columns, SPZ version 2."
-Compatible = Annotated[bool, Option("--compatible", help=_COMPATIBLE)]
-Before = Annotated[Path | None, Option(help="The original scene, to compare with.")]
-ViewCameras = Annotated[
-    str | None,
-    Option(
-        metavar="PATH|none", help="Cameras to look from. By default, those beside the scene, or new ones."
+
+def output(help: str, kind: Any = Path, **option: Any) -> dict[str, Any]:
+    return {"output": Annotated[kind, Option("--output", "-o", help=help, **option)]}
+
+
+DEVICE = {"device": optional(str, "auto, cpu, cuda or cuda:N.", show_default="auto")}
+FORCE = {"force": switch("--force", "Replace existing output files. An input is never replaced.")}
+RERUN = FORCE | {
+    "resume": switch("--resume", "Go on from a checkpoint, and leave a finished result alone."),
+    "save_every": optional(float, "Seconds between checkpoints.", show_default="30 or more"),
+}
+COMPATIBLE = {
+    "compatible": optional(
+        bool, "Write what strict importers such as Unity's need: degree 3, no extra columns, SPZ version 2."
+    )
+}
+LIVE = {
+    "view": switch("--view", "Show the run live in the browser."),
+    "port": optional(int, "The port of --view.", show_default="8080"),
+}
+DESTINATION = (
+    RERUN | COMPATIBLE | LIVE | {"video": optional(Path, "Also write an MP4 that circles the result.")}
+)
+SHOWN = DEVICE | {
+    "scene": Annotated[Path, Argument(help="A splat file, or a trainer's output folder.")],
+    "before": optional(Path, "The original scene, to compare with."),
+    "cameras": optional(
+        str, "Cameras to look from. By default, those beside the scene, or new ones.", metavar="PATH|none"
     ),
-]
-
-DINO = {"dino": optional(str, "Another DINOv2 model, for the subject scores.", "Scores", "NAME|PATH")}
-
+}
+SCORING_NETWORKS = {
+    "inception": optional(str, "Other Inception v3 weights.", "Scores", "NAME|PATH"),
+    "dino": optional(str, "Another DINOv2 model, for the subject scores.", "Scores", "NAME|PATH"),
+}
 SEQUENCE_NETWORKS = {
     "raft": optional(
         Path, "torchvision's RAFT weights. Without them the flow is OpenCV's DIS.", "Stylos's protocol"
@@ -28,15 +48,4 @@ SEQUENCE_NETWORKS = {
     "artscore": optional(
         Path, "The ArtScore checkpoint. Without it there is no ArtScore.", "Stylos's protocol"
     ),
-}
-
-# The fields of gsst.jobs.destination.Destination, for `with_flags`.
-JOB = {
-    "force": Force,
-    "resume": Annotated[bool, Option("--resume", help="Go on from the checkpoint beside the output.")],
-    "compatible": optional(bool, _COMPATIBLE),
-    "save_every": optional(float, "Seconds between checkpoints.", show_default="30 or more"),
-    "video": optional(Path, "Also write an MP4 that circles the result."),
-    "view": Annotated[bool, Option("--view", help="Show the run live in the browser.")],
-    "port": optional(int, "The port of --view.", show_default="8080"),
 }

@@ -1,26 +1,32 @@
 """`gsst stylize`, also installed as `gsst-stylize`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 from gsst.cli.flags import flags_of, optional, with_flags
-from gsst.cli.options import JOB, Device
+from gsst.cli.options import DESTINATION, DEVICE, output
 from gsst.cli.profile import PROFILE
 from gsst.gast.settings import PRESETS, REGION_CONTROLS, GastSettings
 from gsst.scene.settings import ViewpointSettings
+from gsst.settings import Keywords
 from gsst.stylos.settings import PUBLISHED, StylosSettings
+
+FIRST = (
+    *("scene", "style", "output", "preset", "strength", "detail", "geometry", "stroke_size", "keep_colors"),
+    *("region", "view", "resume", "force"),
+)
 
 _RUN = ("steps", "resolution", "seed")
 _CONTROLS = (*REGION_CONTROLS, "keep_colors", "split_budget")
 
 _STYLES = {
-    "style_weight": optional(list[float], "Each style's share of a blend.", "Controls", "WEIGHT"),
     "region": optional(
         list[str],
         "Where each style goes: box: and two corners, sphere: and a centre and radius "
-        "(as in sphere:0,1,0,2), a folder of masks, or rest. Strength, detail, geometry, stroke size and feather can each be given once for each region.",
+        "(as in sphere:0,1,0,2), a folder of masks, or rest. Strength, detail, geometry, stroke size and "
+        "feather can each be given once for each region.",
         "Controls",
         "SHAPE|PATH",
     ),
@@ -45,6 +51,7 @@ _CAPTURE = {
     "frames": optional(
         int, "The most frames to take from a video (Stylos: 32), or photos for Stylos.", "Captures"
     ),
+    "masks": optional(bool, "Ignore what is black in the capture's masks, if it has any.", "Captures"),
     "reconstruct_steps": optional(int, "As for `gsst reconstruct`.", "Captures"),
     "reconstruct_resolution": optional(int, "By default, enough for the close-ups.", "Captures"),
     "reconstruct_gaussians": optional(int, "As for `gsst reconstruct`.", "Captures"),
@@ -59,43 +66,42 @@ _STYLOS = {
     )
 }
 _NETWORKS = {
-    "vgg": optional(str, "A local copy of the VGG-16 weights.", "Networks", "PATH"),
+    "vgg": optional(str, "A local copy of the VGG-16 weights.", "Networks", "NAME|PATH"),
     "depth_model": optional(
         str, "A Depth Anything V2 model, on the hub or in a folder.", "Networks", "NAME|PATH"
     ),
 }
-FLAG_GROUPS = (
+_METHOD = {
+    "preset": optional(str, f"One of {', '.join(PRESETS)}.", show_default="standard"),
+    "method": optional(str, "gast or stylos.", show_default="gast"),
+}
+PAINTING = (
+    _METHOD,
     flags_of(GastSettings, only=_RUN),
     flags_of(GastSettings, "Controls", only=_CONTROLS, repeated=REGION_CONTROLS),
     _STYLES,
     _CAMERAS,
     flags_of(ViewpointSettings, "Views"),
-    JOB,
-    PROFILE,
     _CAPTURE,
     _STYLOS,
     flags_of(StylosSettings, "Stylos"),
     _NETWORKS,
     flags_of(GastSettings, "GAST and its ablations (defaults of the standard preset)"),
 )
-
-
-@with_flags(*FLAG_GROUPS)
-def stylize(
-    scene: Annotated[Path, Option(help="A splat, a trainer's folder, a folder of photos, or a video.")],
-    style: Annotated[
+_INPUTS = {
+    "scene": Annotated[Path, Option(help="A splat, a trainer's folder, a folder of photos, or a video.")],
+    "style": Annotated[
         list[Path], Option(help="The picture to paint with. Repeat it for several.", metavar="IMAGE")
     ],
-    output: Annotated[
-        Path | None,
-        Option("--output", "-o", help="Its extension chooses the format.", show_default="SCENE_STYLE.ply"),
-    ] = None,
-    method: Annotated[str, Option(help="gast or stylos.")] = "gast",
-    preset: Annotated[str, Option(help=f"One of {', '.join(PRESETS)}.")] = "standard",
-    device: Device = "auto",
-    **settings: Any,
-) -> None:
-    """Paint a scene in the style of a picture."""
-    from gsst.jobs.stylize import stylize_file
+    **output("Its extension chooses the format.", Path | None, show_default="SCENE_STYLE.ply"),
+}
+_BLEND = {"style_weight": optional(list[float], "Each style's share of a blend.", "Controls", "WEIGHT")}
 
-    stylize_file(scene, style, output, method=method, preset=preset, device=device, **settings)
+
+@with_flags(_INPUTS, *PAINTING, _BLEND, DESTINATION, DEVICE, PROFILE)
+def stylize(given: Keywords) -> None:
+    """Paint a scene in the style of a picture."""
+    from gsst.jobs.stylize import run
+    from gsst.jobs.stylize_spec import StylizeSpec
+
+    run(StylizeSpec.of(given))

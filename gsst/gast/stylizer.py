@@ -26,7 +26,7 @@ from gsst.gast.targets import kept_target
 from gsst.gast.views import survey
 from gsst.networks.vgg import Vgg16
 from gsst.profiling import profiled
-from gsst.run.cache import kept
+from gsst.run.cache import Cache
 from gsst.scene.cameras import Cameras
 from gsst.scene.splats import Splats
 
@@ -53,7 +53,9 @@ class Stylizer:
         *,
         palette: Tensor | None = None,
         vgg: str | Path | None = None,
+        cache: Cache | None = None,
     ) -> None:
+        cache = cache or Cache()
         _check_inputs(splats, palette, settings)
         blends = blend_by_region(styles, settings)
         regional = [blend.settings for blend in blends]
@@ -96,12 +98,12 @@ class Stylizer:
             )
 
         dtype = torch.float32 if settings.precision == "full" else None
-        self._extractor = Extractor(kept(Vgg16, splats.device, vgg, dtype=dtype), settings)
+        self._extractor = Extractor(cache.get(Vgg16, splats.device, vgg, dtype=dtype), settings)
         aspect = median(height / max(width, height) for width, height in cameras.sizes)
         level = schedule.level_for(aspect, [each.stroke_size for each in regional], settings)
         self._shots = (Tiles if settings.zoom else WholeViews)(cameras, self.views, level, settings)
         targets = [
-            kept_target(blend, plan, (height, level.shrink), self._extractor, splats.device)
+            kept_target(blend, plan, (height, level.shrink), self._extractor, splats.device, cache)
             for blend, plan, height in zip(blends, plans, level.style_heights, strict=True)
         ]
         self._objective = Objective(

@@ -17,8 +17,8 @@ from gsst.gast.surface import lit_surface, style_heights
 from gsst.gast.tones import brightness
 from gsst.networks.depth import relief
 from gsst.profiling import profiled
+from gsst.run.cache import Cache
 from gsst.run.digest import digest
-from gsst.run.cache import kept_in
 
 _LEAST_SIDE, _MOST_PIXELS = 16, 2048**2
 _MOST_ASPECT = 4
@@ -35,12 +35,17 @@ class Target:
 
 
 def kept_target(
-    blend: Blend, plan: ColorPlan, sizes: tuple[int, int], extractor: Extractor, device: torch.device
+    blend: Blend,
+    plan: ColorPlan,
+    sizes: tuple[int, int],
+    extractor: Extractor,
+    device: torch.device,
+    cache: Cache,
 ) -> Target:
     """In a batch, a style's target serves every scene that wants the same size and colours."""
     slot = (Target, digest([(style.image, style.depth, style.alpha) for style in blend.styles]))
     version = (blend.weights, digest(plan.styles), sizes, extractor)
-    return kept_in(slot, version, lambda: make_target(blend, plan, sizes, extractor, device))
+    return cache.latest(slot, version, lambda: make_target(blend, plan, sizes, extractor, device))
 
 
 @torch.no_grad()

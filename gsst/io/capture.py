@@ -12,7 +12,7 @@ from torch import Tensor
 
 from gsst.errors import GsstError
 from gsst.io.cameras import colmap
-from gsst.io.cameras.calibration import Lens, Sensor
+from gsst.io.cameras.calibration import LensModel, Sensor
 from gsst.io.cameras.camera_files import CameraFile, camera_files_in, read_camera_file
 from gsst.io.files import companion, natural_key, reading
 from gsst.io.images import photo_size
@@ -22,7 +22,7 @@ from gsst.io.splats import ply
 from gsst.scene.cameras import Cameras
 from gsst.scene.settings import Vector
 
-__all__ = ["Capture", "Lens", "has_poses", "load_capture"]
+__all__ = ["Capture", "LensModel", "has_poses", "load_capture"]
 
 logger = logging.getLogger("gsst")
 
@@ -36,7 +36,7 @@ class Capture:
 
     cameras: Cameras  # at the size at which each photo is stored, and named after it
     photos: tuple[Path, ...]
-    lenses: tuple[Lens, ...]
+    lenses: tuple[LensModel, ...]
     points: Tensor | None  # [P, 3]
     colors: Tensor | None  # [P, 3] in 0..1
     source: Path

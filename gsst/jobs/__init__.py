@@ -1,1 +1,1 @@
-"""Chains readers, methods and writers into whole jobs."""
+"""A module for each command: a frozen spec goes in, and a result comes out."""

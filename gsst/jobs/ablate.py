@@ -2,8 +2,8 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -12,10 +12,10 @@ from typing import Any, Literal
 import torch
 
 from gsst.errors import GsstError
-from gsst.io.files import Paths, as_paths
 from gsst.io.images.photos import find_pictures
-from gsst.jobs.batch import PATIENCE, stylize_batch
-from gsst.jobs.train import train
+from gsst.jobs import batch, train
+from gsst.jobs.batch import BatchSpec
+from gsst.jobs.train import TrainSpec
 from gsst.metrics.scores import ReconstructionScores
 from gsst.metrics.sequence import SHORTEST_SIDE, SequenceEvaluator, frame_of
 from gsst.metrics.tables import write_csv
@@ -23,107 +23,94 @@ from gsst.networks.lpips import lpips_if_available
 from gsst.ops.ssim import ssim
 from gsst.run.outputs import check_outputs
 from gsst.run.ranks import join_ranks
-from gsst.settings import check_value, names_of
+from gsst.settings import Keywords, check_value, fill
 from gsst.stylos.photos import Photos, load_photos
-from gsst.stylos.training.settings import GROUPS, NEW_STARTS, TrainSettings
+from gsst.stylos.training.settings import NEW_STARTS
 
 BLOCKS = ("frame", "global", "hybrid")
 LOSSES = ("image", "scene", "voxel")
-TABLE = "ablation.csv"
-
-Which = Literal["both", "blocks", "losses"]
 
 logger = logging.getLogger("gsst")
 
 
-def ablate(
-    stage1: Mapping[str, Any],
-    stage2: Mapping[str, Any],
-    scenes: Paths,
-    styles: Paths,
-    output: str | Path,
-    *,
-    which: Which = "both",
-    frames: int = 16,
-    lpips: bool = True,
-    force: bool = False,
-    device: str | torch.device = "auto",
-    **networks: str | Path,
-) -> list[dict[str, Any]]:
-    """Trains each unfinished variant, scores it on `scenes` and `styles`, and gives the table's rows.
+@dataclass(frozen=True, eq=False)
+class AblateSpec:
+    blocks: dict[str, TrainSpec]  # by variant
+    losses: dict[str, tuple[TrainSpec, BatchSpec]]
+    scene: tuple[Path, ...]
+    output: Path
+    frames: int = 16
+    lpips: bool = True
+    force: bool = False
+    device: str | torch.device = "auto"
+    raft: Path | None = None
+    artscore: Path | None = None
 
-    `stage1` and `stage2` are keywords of `gsst.train`. `networks` are `raft` and `artscore`.
-    """
-    check_value("which", which, Which)
-    folder, scenes, styles = Path(output), as_paths(scenes), find_pictures(as_paths(styles))
-    again = {"resume": not force, "force": force}
-    first = _training(stage1, stage=1, **again)
-    settings = _checked(first)
-    blocks = BLOCKS if which != "losses" else (settings.model.style_blocks,)
-    losses = LOSSES if which != "blocks" else ()
-    second = _training(stage2, stage=2, start=folder / f"blocks-{settings.model.style_blocks}", **again)
-    resolution, vgg = settings.data.resolution, settings.networks.vgg
-    if resolution < SHORTEST_SIDE:
-        raise GsstError(f"Views of {resolution} pixels are too small to score. Raise stage 1's resolution.")
-    if losses:
-        _checked(second)
-        if not find_pictures(as_paths(second.get("styles", ()))):
-            raise GsstError("Stage 2 needs styles to train on. Give them in its config, or with --styles.")
+    @staticmethod
+    def of(stage1: Keywords, stage2: Keywords, given: Keywords) -> "AblateSpec":
+        """The stages are keywords of `gsst.train`."""
+        check_value("which", which := given.get("which", "both"), Literal["both", "blocks", "losses"])
+        spec = fill(AblateSpec, given, blocks={}, losses={})
+        rerun = {"force": spec.force, "resume": given.get("resume") or not spec.force}
 
-    rows = []
-    with join_ranks(device, PATIENCE) as ranks:
+        def training(config: Keywords, stage: int, name: str, **variant: object) -> TrainSpec:
+            if config.get("stage", stage) != stage:
+                raise GsstError(f"The config for stage {stage} says stage = {config['stage']}. Swap the two.")
+            return TrainSpec.of({**config, **rerun, "stage": stage, "output": spec.output / name, **variant})
+
+        first = training(stage1, 1, "").settings
+        if first.run.start not in NEW_STARTS:
+            raise GsstError("An ablation builds its own models. Set stage 1's start to vggt or scratch.")
+        if first.data.resolution < SHORTEST_SIDE:
+            raise GsstError(
+                f"Views of {first.data.resolution} pixels are too small to score. Raise stage 1's resolution."
+            )
+        for name in BLOCKS if which != "losses" else [first.model.style_blocks]:
+            spec.blocks[name] = training(stage1, 1, f"blocks-{name}", style_blocks=name)
+        scoring = {name: given.get(name) for name in ("scene", "style", "raft", "artscore")} | rerun
+        scoring |= {"method": "stylos", "frames": spec.frames, "score_lpips": spec.lpips}
+        scoring |= {"resolution": first.data.resolution, "vgg": first.networks.vgg}
+        for name in LOSSES if which != "blocks" else ():
+            second = training(
+                stage2, 2, f"loss-{name}", style_loss=name, start=spec.blocks[first.model.style_blocks].output
+            )
+            if not find_pictures(second.styles):
+                raise GsstError(
+                    "Stage 2 needs styles to train on. Give them in its config, or with --styles."
+                )
+            places = {"checkpoint": second.output, "output": f"{second.output}-results"}
+            spec.losses[name] = second, BatchSpec.of(scoring | places)
+        return spec
+
+
+def run(spec: AblateSpec) -> list[dict[str, Any]]:
+    """Trains each unfinished variant, scores it, and gives the table's rows."""
+    rows, table, first = [], spec.output / "ablation.csv", next(iter(spec.blocks.values())).settings
+    with join_ranks(spec.device, batch.PATIENCE) as ranks:
         # All that scoring needs is tried before days of training.
-        photos = [load_photos(scene, resolution, frames) for scene in scenes] if ranks.leads else []
-        SequenceEvaluator(ranks.device, lpips=False, **networks)
-        ranks.by_leader(lambda: check_outputs([folder / TABLE], force=force or any(folder.glob("blocks-*"))))
-        for variant in blocks:
-            model = folder / f"blocks-{variant}"
-            logger.info(f"Stage 1 with {variant} blocks.")
-            train(**_training(first, style_blocks=variant, output=model, device=ranks.device))
-            found = ranks.by_leader(partial(_reconstruction, model, photos, ranks.device, lpips, vgg))
-            rows.append({"ablation": "blocks", "variant": variant, **asdict(found)})
-        for variant in losses:
-            model = folder / f"loss-{variant}"
-            logger.info(f"Stage 2 with the {variant} loss.")
-            train(**_training(second, style_loss=variant, output=model, device=ranks.device))
-            options: dict[str, Any] = {
-                "resolution": resolution,
-                "frames": frames,
-                "score_lpips": lpips,
-                "vgg": vgg,
-            }
-            options |= {
-                "method": "stylos",
-                "checkpoint": model,
-                "force": force,
-                "device": ranks.device,
-                **networks,
-            }
-            result = stylize_batch(scenes, styles, folder / f"loss-{variant}-results", **options)
+        photos = [
+            load_photos(scene, first.data.resolution, spec.frames) for scene in spec.scene if ranks.leads
+        ]
+        SequenceEvaluator(ranks.device, lpips=False, raft=spec.raft, artscore=spec.artscore)
+        ranks.by_leader(lambda: check_outputs([table], force=spec.force or any(spec.output.glob("blocks-*"))))
+        for name, training in spec.blocks.items():
+            logger.info(f"Stage 1 with {name} blocks.")
+            train.run(replace(training, device=ranks.device))
+            score = partial(
+                _reconstruction, training.output, photos, ranks.device, spec.lpips, first.networks.vgg
+            )
+            rows.append({"ablation": "blocks", "variant": name, **asdict(ranks.by_leader(score))})
+        for name, (training, scoring) in spec.losses.items():
+            logger.info(f"Stage 2 with the {name} loss.")
+            train.run(replace(training, device=ranks.device))
+            result = batch.run(replace(scoring, painting=replace(scoring.painting, device=ranks.device)))
             if result.failed:  # Means over other pairs could not be compared.
                 raise GsstError(f"{len(result.failed)} pairs failed. {result.failed[0]['error']}")
-            scores = {name: value for name, value in result.means.items() if name != "seconds"}
-            rows.append({"ablation": "loss", "variant": variant, **scores})
-        ranks.by_leader(lambda: write_csv(rows, folder / TABLE))
-        logger.info(f"Wrote {folder / TABLE}.")
+            scores = {score: value for score, value in result.means.items() if score != "seconds"}
+            rows.append({"ablation": "loss", "variant": name, **scores})
+        ranks.by_leader(lambda: write_csv(rows, table))
+        logger.info(f"Wrote {table}.")
     return rows
-
-
-def _training(config: Mapping[str, Any], **fixed: Any) -> dict[str, Any]:
-    if "stage" in fixed and config.get("stage", fixed["stage"]) != fixed["stage"]:
-        raise GsstError(
-            f"The config for stage {fixed['stage']} says stage = {config['stage']}. Swap the two."
-        )
-    return {**config, **fixed}
-
-
-def _checked(config: Mapping[str, Any]) -> TrainSettings:
-    if not config.get("data"):
-        raise GsstError(f"Stage {config['stage']} has no data. Give it in its config, or with --data.")
-    settings = TrainSettings.of(**{name: config[name] for name in names_of(*GROUPS) if name in config})
-    if settings.run.stage == 1 and settings.run.start not in NEW_STARTS:
-        raise GsstError("An ablation builds its own models. Set stage 1's start to vggt or scratch.")
-    return settings
 
 
 @torch.no_grad()

@@ -1,210 +1,154 @@
-"""Every scene with every style, shared among `torchrun`'s processes, and a table of their scores."""
+"""`gsst batch`: every scene with every style, shared among `torchrun`'s processes, and a table of scores."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
-from statistics import fmean
 from typing import Any, Literal
 
 import torch
 
 from gsst.errors import GsstError
-from gsst.io.cameras import load_cameras
-from gsst.io.files import Paths, as_paths
-from gsst.io.images import load_image, save_png
+from gsst.io.files import Paths
+from gsst.io.images import save_png
 from gsst.io.images.photos import find_pictures
-from gsst.io.splats import load
-from gsst.jobs import gast, stylos
-from gsst.jobs.destination import CAMERAS, CHECKPOINT, RECORD
-from gsst.jobs.evaluate import Evaluation, evaluate
-from gsst.jobs.evaluate_sequence import SEQUENCE_PROTOCOL, SequenceEvaluation, evaluate_sequence
-from gsst.jobs.pairs import EVALUATION, THUMBNAIL, Pair, list_pairs, settings_stamp
-from gsst.jobs.request import Request
-from gsst.jobs.stylize import file_request, run_request
-from gsst.metrics.scores import PROTOCOL_VERSION
+from gsst.jobs import evaluate, gast, stylize
+from gsst.jobs.destination import RECORD, Destination
+from gsst.jobs.evaluate import EVALUATION, VERSIONS, EvaluateSpec, SequenceSpec, scoring_spec
+from gsst.jobs.outputs import edited
+from gsst.jobs.pairs import named_apart, old_stamps
+from gsst.jobs.result import Context
+from gsst.jobs.stylize_spec import StylizeSpec
 from gsst.metrics.settings import EvaluationSettings
-from gsst.metrics.tables import write_csv
-from gsst.pictures.sheets import contact_sheet, to_image
-from gsst.reconstruct.captures import check_outside, is_capture
-from gsst.run.cache import keeping
-from gsst.run.digest import digest
-from gsst.run.outputs import check_outputs
-from gsst.run.ranks import Ranks, join_ranks
-from gsst.run.record import Recorder, read_record, write_record
-from gsst.scene.render import render
-from gsst.scene.visibility import depth_range
-from gsst.settings import check_value, names_of, pick
+from gsst.metrics.tables import mean_scores, write_csv
+from gsst.networks.hub import model_digest
+from gsst.pictures.grid import grid_sheet, thumbnail
+from gsst.run.atomic import locked
+from gsst.run.cache import Cache
+from gsst.run.digest import digest, quick_digest
+from gsst.run.outputs import check_outputs, check_outside
+from gsst.run.ranks import join_ranks
+from gsst.run.record import Record, Recorder, read_record, write_record
+from gsst.settings import Keywords, as_tuple, check_value, flag, names_of, pick
 
-TABLE, GRID, SUMMARY = "scores.csv", "grid.png", "batch.json"
-SCORE_PREFIX = "score_"
+TABLE, GRID, SUMMARY, THUMBNAIL = "scores.csv", "grid.png", "batch.json", ".thumbnail.png"
 PATIENCE = timedelta(days=30)  # a process that is done waits for the others
-_THUMBNAIL_SIDE, _GRID_SIDE = 320, 6400
-
-Protocol = Literal["auto", "gsst", "stylos", "none"]
+_NETWORKS = ("raft", "artscore", "inception", "dino")
+_OWN = ("scene", "style", "output", "format", "protocol", "force", "resume", "device")
 
 logger = logging.getLogger("gsst")
 
 
 @dataclass(frozen=True)
 class BatchResult:
-    rows: list[dict[str, Any]]  # for each pair: scene, style, status, seconds, its scores, and any error
-    means: dict[str, float]  # over each scene's styles, then over scenes
-    protocol: str  # gsst, stylos or none
+    """`rows` has each pair's scene, style, status, seconds, scores and error. `means` weighs scenes alike."""
+
+    rows: list[dict[str, Any]]
+    means: dict[str, float]
+    protocol: str
 
     @property
     def failed(self) -> list[dict[str, Any]]:
+        """The rows of the pairs that failed."""
         return [row for row in self.rows if row["status"] == "failed"]
 
 
-def stylize_batch(
-    scenes: Paths,
-    styles: Paths,
-    output: str | Path,
-    *,
-    format: str = "ply",
-    protocol: Protocol = "auto",
-    force: bool = False,
-    device: str | torch.device = "auto",
-    **settings: Any,
-) -> BatchResult:
-    """All that `gsst batch` does, with its flags as keywords. A pair that fails is in the result's `failed`.
-
-    Under `torchrun`, every process calls it.
-    """
-    check_value("protocol", protocol, Protocol)
-    folder = Path(output)
-    with join_ranks(device, PATIENCE) as ranks, keeping():
-        job = _Job(settings, protocol, force, ranks.device)
-        pairs, waiting = ranks.by_leader(lambda: job.plan(as_paths(scenes), as_paths(styles), folder, format))
-        logger.info(f"{len(waiting)} of {len(pairs)} pairs are to do.")
-        errors = _reconstruct_captures(job, waiting, ranks)
-        own = ranks.share([pair for pair in waiting if pair not in errors])
-        for number, pair in enumerate(own, 1):
-            logger.info(f"Pair {number} of {len(own)}{' here' * (ranks.count > 1)}: {pair}.")
-            if error := _failure_of(job.complete, pair):
-                errors[pair] = error
-        errors = {pair: error for part in ranks.gather(errors) for pair, error in part.items()}
-        return ranks.by_leader(lambda: _report(job, pairs, errors, folder))
+@dataclass(frozen=True)
+class Pair:
+    name: str  # SCENE/STYLE
+    scene: Path
+    style: Path
+    place: Destination
 
 
-class _Job:
-    """What is done to each pair."""
+@dataclass(frozen=True, eq=False)
+class BatchSpec:
+    pairs: tuple[Pair, ...]  # scene by scene
+    output: Path
+    painting: StylizeSpec  # Each pair puts its own paths in these two.
+    scoring: EvaluateSpec | SequenceSpec | None
+    protocol: str
+    old_stamps: tuple[str, ...]
 
-    def __init__(self, settings: Mapping[str, Any], protocol: str, force: bool, device: torch.device) -> None:
-        self.settings, self.force, self.device = dict(settings), force, device
-        self.recorder = Recorder(device)
-        for name in ("resume", "video", "view", "port"):
-            if name in settings:
-                raise GsstError(f"--{name} does not apply to a batch, which always goes on where it stopped.")
-        self.method, self.preset = (
-            self.settings.pop("method", "gast"),
-            self.settings.pop("preset", "standard"),
+    @staticmethod
+    def of(given: Keywords) -> "BatchSpec":
+        """A mistake that every pair would meet is refused here."""
+        given = {name: value for name, value in given.items() if value is not None}
+        for name in given.keys() & {"video", "view", "port"}:
+            raise GsstError(f"{name} does not apply to a batch.")
+        folder, is_stylos = Path(given["output"]), given.get("method") == "stylos"
+        scenes, styles = (
+            [Path(each) for each in as_tuple(given.get(name, ()))] for name in ("scene", "style")
         )
-        self.cameras = self.settings.pop("cameras", None)
-        self.protocol = protocol if protocol != "auto" else "stylos" if self.method == "stylos" else "gsst"
-        if self.protocol == "gsst" and self.method == "stylos":
-            raise GsstError("--protocol gsst needs an original splat, which Stylos has not. Use stylos.")
-        self.protocol_version = {"gsst": PROTOCOL_VERSION, "stylos": SEQUENCE_PROTOCOL}.get(self.protocol)
-
-        scoring = pick(EvaluationSettings, settings, SCORE_PREFIX)
-        EvaluationSettings(**scoring)
-        networks = ("raft", "artscore", "inception", "dino")
-        scoring |= {name: settings[name] for name in networks if name in settings}
-        usable = {"gsst": [*names_of(EvaluationSettings), "inception", "dino"], "none": []}
-        for name in scoring:
-            flag = name if name not in names_of(EvaluationSettings) else SCORE_PREFIX + name
-            del self.settings[flag]
-            if name not in usable.get(self.protocol, scoring.keys() - {"frames", "dino"}):
-                raise GsstError(f"--{flag.replace('_', '-')} does nothing with --protocol {self.protocol}.")
-        self.scoring: dict[str, Any] = scoring | {"vgg": settings.get("vgg")}
-        if self.method == "stylos" and not settings.get("refine"):
-            self.settings.pop("vgg", None)  # It is for the scores alone.
-        self.scoring_stamp = settings_stamp({"protocol": self.protocol, **self.scoring})
-
-    def plan(
-        self, scenes: list[Path], styles: list[Path], folder: Path, format: str
-    ) -> tuple[list[Pair], list[Pair]]:
-        """All pairs, and those with work left. A mistake that every pair would meet is refused here."""
-        shaping = {name: value for name, value in self.settings.items() if name != "save_every"}
-        shaping |= {"method": self.method, "preset": self.preset, "cameras": self.cameras}
+        if not scenes or not styles:
+            raise GsstError("A batch needs at least one --scene and one --style.")
         if any(folder.resolve().is_relative_to(style.resolve()) for style in styles):
             raise GsstError(
                 f"{folder} is among the styles, so its pictures would become styles. Move it out."
             )
-        pictures = find_pictures(styles)
-        pairs = list_pairs(scenes, pictures, folder, "." + format.lstrip("."), shaping)
-        (stylos.checked_settings if self.method == "stylos" else gast.gast_settings)(self.request(pairs[0]))
         for scene in scenes:
+            if not scene.exists():
+                raise GsstError(f"The scene {scene} does not exist.")
             check_outside(scene, folder / TABLE)
-        files = [folder / name for name in (TABLE, GRID, SUMMARY)]
-        check_outputs(
-            files, [*scenes, *pictures], force=self.force or read_record(folder / SUMMARY) is not None
+
+        check_value(
+            "protocol", protocol := given.get("protocol", "auto"), Literal["auto", "gsst", "stylos", "none"]
         )
-        if self.force:
-            return pairs, pairs
-        for pair in pairs:
-            pair.check_free()
-        return pairs, [pair for pair in pairs if not self._is_complete(pair)]
+        protocol = protocol if protocol != "auto" else "stylos" if is_stylos else "gsst"
+        if protocol == "gsst" and is_stylos:
+            raise GsstError("--protocol gsst needs an original splat, which Stylos has not. Use stylos.")
+        for_scores = [*(f"score_{name}" for name in names_of(EvaluationSettings)), *_NETWORKS]
+        for name in given.keys() & for_scores if protocol == "none" else ():
+            raise GsstError(f"{flag(name)} does nothing with --protocol none.")
+        scoring = pick(EvaluationSettings, given, "score_") | {"stylized": folder, "style": styles[0]}
+        scoring |= {name: given[name] for name in (*_NETWORKS, "vgg") if name in given}
+        scoring |= {"scene": scenes[0]} if protocol == "gsst" else {}
+        for_scores += ["vgg"] * (is_stylos and not given.get("refine"))
 
-    def request(self, pair: Pair) -> Request:
-        resume = not self.force and pair.beside(CHECKPOINT).exists()
-        settings = self.settings | {"resume": resume, "force": self.force or pair.record() is not None}
-        arguments = (pair.scene, pair.style, pair.output, self.method, self.preset, self.cameras, self.device)
-        return replace(file_request(*arguments, settings), facts={"batch": pair.stamp})
-
-    def complete(self, pair: Pair) -> None:
-        if self.force or not pair.is_stylized():
-            run_request(self.method, self.request(pair))
-        splats, cameras = load(pair.output).to(self.device), load_cameras(pair.beside(CAMERAS))
-        with torch.no_grad():
-            shown = render(
-                splats,
-                cameras[0].resized(min(2 * _THUMBNAIL_SIDE, max(cameras.sizes[0]))),
-                near=depth_range(splats, cameras).near,
+        shaping = {name: value for name, value in given.items() if name not in (*_OWN, *for_scores)}
+        force, extension = given.get("force", False), "." + given.get("format", "ply").lstrip(".")
+        first = {"scene": scenes[0], "style": styles[0], "output": folder / f"first{extension}"}
+        rerun = {"force": force, "resume": given.get("resume") or not force, "device": given.get("device")}
+        painting, columns = StylizeSpec.of(shaping | first | rerun), named_apart(find_pictures(styles))
+        assert painting.destination
+        pairs = tuple(
+            Pair(
+                f"{row}/{column}",
+                scene,
+                style,
+                replace(painting.destination, output=folder / row / (column + extension)),
             )
-        save_png(shown.color[0], pair.beside(THUMBNAIL))
-        if self.protocol == "none" or self.evaluation(pair):
-            return
-        if (earlier := read_record(pair.beside(EVALUATION))) and not self._is_current(earlier):
-            logger.info(
-                f"{pair} was scored under protocol {earlier.get('protocol')}. "
-                f"Scoring it again under protocol {self.protocol_version}."
-            )
-        found: Evaluation | SequenceEvaluation
-        if self.protocol == "stylos":
-            found = evaluate_sequence(splats, cameras, pair.style, device=self.device, **self.scoring)
-        else:
-            original = gast.scene_file(self.request(pair))
-            scoring = self.scoring | self._painted_depth(pair)
-            found = evaluate(splats, original, pair.style, cameras, device=self.device, **scoring)
-        save_png(found.sheet, pair.beside(EVALUATION).with_suffix(".png"))
-        write_record(found.record | {"batch": self._evaluation_stamp(pair)}, pair.beside(EVALUATION))
+            for scene, row in named_apart(scenes).items()
+            for style, column in columns.items()
+        )
+        scores = None if protocol == "none" else scoring_spec(protocol, scoring, "score_")
+        return BatchSpec(pairs, folder, painting, scores, protocol, old_stamps(shaping))
 
-    def evaluation(self, pair: Pair) -> dict[str, Any] | None:
-        """Its record, if it is of the present result, settings and protocol."""
-        record = read_record(pair.beside(EVALUATION)) or {}
-        is_valid = self._is_current(record) and record.get("batch") == self._evaluation_stamp(pair)
-        return record if is_valid else None
 
-    def _is_current(self, evaluation: Mapping[str, Any]) -> bool:
-        return evaluation.get("protocol") == self.protocol_version
+def stylize_batch(scenes: Paths, styles: Paths, output: str | Path, **settings: Any) -> BatchResult:
+    """All that `gsst batch` does, with its flags as keywords. A pair that fails is in the result's `failed`.
 
-    def _painted_depth(self, pair: Pair) -> dict[str, Any]:
-        """The keywords for the style's depth. The record has what `auto` came to, which may since differ."""
-        look, record = self.request(pair).look, pair.record()
-        assert record
-        source = record["styles"][0]["depth"] if look.style_depth[0] == "auto" else look.style_depth[0]
-        return {"style_depth": source, "depth_model": look.depth_model}
+    Under `torchrun`, every process calls it.
+    """
+    return run(BatchSpec.of(dict(settings, scene=scenes, style=styles, output=output)))
 
-    def _evaluation_stamp(self, pair: Pair) -> str:
-        return digest([self.scoring_stamp, pair.stamp, (pair.record() or {}).get("outputs")])
 
-    def _is_complete(self, pair: Pair) -> bool:
-        is_scored = self.protocol == "none" or self.evaluation(pair) is not None
-        return pair.is_stylized() and pair.beside(THUMBNAIL).is_file() and is_scored
+def run(spec: BatchSpec) -> BatchResult:
+    with join_ranks(spec.painting.device, PATIENCE) as ranks:
+        batch, errors = _Batch(spec, ranks.device), {}
+        waiting = ranks.by_leader(batch.waiting)
+        logger.info(f"{len(waiting)} of {len(spec.pairs)} pairs are to do.")
+        lost: dict[Path, str | None] = {}  # why a scene cannot be opened, which may take long to find out
+        for number, pair in enumerate(own := ranks.share(waiting), 1):
+            logger.info(f"Pair {number} of {len(own)}{' here' * (ranks.count > 1)}: {pair.name}.")
+            if pair.scene not in lost and not spec.painting.stylos:
+                lost[pair.scene] = _failure_of(batch.open_scene, pair)
+            if error := lost.get(pair.scene) or _failure_of(batch.complete, pair):
+                errors[pair.name] = error
+        errors = {name: error for part in ranks.gather(errors) for name, error in part.items()}
+        return ranks.by_leader(lambda: batch.report(errors))
 
 
 def _failure_of(work: Callable[[Pair], object], pair: Pair) -> str | None:
@@ -213,79 +157,151 @@ def _failure_of(work: Callable[[Pair], object], pair: Pair) -> str | None:
     except Exception as error:
         is_users = isinstance(error, GsstError | OSError)
         message = str(error) if is_users else f"{type(error).__name__}: {error}"
-        logger.warning(f"{pair} failed. {message}", exc_info=not is_users)
+        logger.warning(f"{pair.name} failed. {message}", exc_info=not is_users)
         return message
     return None
 
 
-def _reconstruct_captures(job: _Job, pairs: Sequence[Pair], ranks: Ranks) -> dict[Pair, str]:
-    """Before any pair, so that two processes never fit one capture. Gives the pairs that lost theirs."""
-    firsts = {pair.scene: pair for pair in reversed(pairs)} if job.method == "gast" else {}
+class _Batch:
+    """One process's part in it."""
 
-    def reconstruct(pair: Pair) -> None:
-        if is_capture(pair.scene):
-            gast.scene_file(job.request(pair))
+    def __init__(self, spec: BatchSpec, device: torch.device) -> None:
+        self.spec, self.device, self.cache, self.recorder = spec, device, Cache(), Recorder(device)
+        options = vars(spec.scoring) if spec.scoring else {}
+        networks = [model_digest(options.get(name)) for name in (*_NETWORKS, "vgg")]
+        sizes = [options.get(name) for name in ("settings", "resolution", "lpips")]
+        self.scoring = digest([VERSIONS.get(spec.protocol), networks, sizes])  # Only like scores compare.
 
-    own = {
-        pair.scene: _failure_of(reconstruct, pair)
-        for pair in list(firsts.values())[ranks.rank :: ranks.count]
-    }
-    failed = {scene: error for part in ranks.gather(own) for scene, error in part.items() if error}
-    return {pair: failed[pair.scene] for pair in pairs if pair.scene in failed}
+    def painting(self, pair: Pair) -> StylizeSpec:
+        styles = tuple(replace(style, image=pair.style) for style in self.spec.painting.styles)
+        return replace(
+            self.spec.painting, scene=pair.scene, styles=styles, destination=pair.place, device=self.device
+        )
 
+    def open_scene(self, pair: Pair) -> gast.Scene:
+        return gast.open_scene(self.painting(pair), Context(self.device, self.cache))
 
-def _report(job: _Job, pairs: Sequence[Pair], errors: Mapping[Pair, str], folder: Path) -> BatchResult:
-    rows: list[dict[str, Any]] = []
-    values: dict[str, dict[Path, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for pair in pairs:
-        row = {
-            "scene": pair.names[0],
-            "style": pair.names[1],
-            "status": "failed" if pair in errors else "done",
+    def waiting(self) -> list[Pair]:
+        """The pairs with work left. A conflict in any is raised before the first one starts."""
+        spec, summary = self.spec, read_record(self.spec.output / SUMMARY)
+        tables = [spec.output / name for name in (TABLE, GRID, SUMMARY)]
+        others = (
+            edited(tables[:2], summary) if summary and "outputs" in summary else [] if summary else tables
+        )
+        check_outputs(others, force=spec.pairs[0].place.rerun.force)
+        inputs = dict.fromkeys(path for pair in spec.pairs for path in self.painting(pair).paths())
+        endings = (THUMBNAIL, EVALUATION, EVALUATION.replace(".json", ".png"))
+        files = [
+            path
+            for pair in spec.pairs
+            for path in (*pair.place.files.all(), *map(pair.place.beside, endings))
+        ]
+        check_outputs([*tables, *files], inputs, force=True)
+        return [pair for pair in spec.pairs if not self._is_complete(pair)]
+
+    def _is_complete(self, pair: Pair) -> bool:
+        is_done = (
+            stylize.state_of(self.painting(pair), self.cache, partial(self._made_by_old_release, pair))
+            == "done"
+        )
+        picture = pair.place.beside(THUMBNAIL)
+        is_shown = (
+            is_done and picture.is_file() and picture.stat().st_mtime >= pair.place.output.stat().st_mtime
+        )
+        return is_shown and (not self.spec.scoring or self._scores(pair) is not None)
+
+    def _made_by_old_release(self, pair: Pair, record: Record) -> bool:
+        ends = "batch" in record and [quick_digest(pair.scene), quick_digest(pair.style)]
+        return bool(ends) and record["batch"] in [
+            digest([stamp, *(ends or ())]) for stamp in self.spec.old_stamps
+        ]
+
+    def complete(self, pair: Pair) -> None:
+        painting, scoring, file = self.painting(pair), self.spec.scoring, pair.place.beside(EVALUATION)
+        result = stylize.run(painting, self.cache)
+        save_png(thumbnail(result.splats.to(self.device), result.cameras), pair.place.beside(THUMBNAIL))
+        if not scoring or self._scores(pair) is not None:
+            return
+        if (earlier := read_record(file)) and earlier.get("protocol") != (
+            version := VERSIONS[self.spec.protocol]
+        ):
+            logger.info(
+                f"{pair.name} was scored under protocol {earlier.get('protocol')}, and not {version}."
+            )
+        scoring = replace(scoring, stylized=pair.place.output, style=pair.style, device=self.device)
+        if isinstance(scoring, EvaluateSpec):
+            # The record has what `auto` came to, which may since differ.
+            depth = (
+                given
+                if (given := painting.styles[0].depth) != "auto"
+                else result.record["styles"][0]["depth"]
+            )
+            original = self.open_scene(pair).file or pair.scene
+            scoring = replace(scoring, scene=original, style_depth=depth, depth_model=painting.depth_model)
+        found = evaluate.run(scoring, self.cache)
+        save_png(found.sheet, file.with_suffix(".png"))
+        write_record(found.record | {"batch": self._stamp(pair)}, file)
+
+    def _stamp(self, pair: Pair) -> str:
+        made = (read_record(pair.place.beside(RECORD)) or {}).get("fingerprint")
+        return digest([self.scoring, made, self.cache.get(digest, pair.place.output)])
+
+    def _scores(self, pair: Pair) -> dict[str, Any] | None:
+        """If they are of the present result, settings and protocol."""
+        record = read_record(pair.place.beside(EVALUATION)) or {}
+        return record["scores"] if record.get("batch") == self._stamp(pair) else None
+
+    def _row(self, pair: Pair, error: str | None) -> dict[str, Any]:
+        row = dict(zip(("scene", "style"), pair.name.split("/"), strict=True))
+        if error:
+            return {**row, "status": "failed", "error": error}
+        if not (record := read_record(pair.place.beside(RECORD))):
+            raise GsstError(
+                f"{pair.place.beside(RECORD)} was made but is not there. Put output on a shared disk."
+            )
+        return {
+            **row,
+            "status": "done",
+            "seconds": record["seconds"],
+            **(self._scores(pair) or {}),
+            "error": None,
         }
-        numbers = {}
-        if pair not in errors:
-            if not (record := pair.record()):
-                raise GsstError(
-                    f"{pair.beside(RECORD)} was made but is not there. Put output on a shared disk."
-                )
-            numbers = {"seconds": record["seconds"], **(job.evaluation(pair) or {}).get("scores", {})}
-        rows.append({**row, **numbers, "error": errors.get(pair)})
-        for name, value in numbers.items():
-            if value is not None:
-                values[name][pair.scene].append(value)
-    means = {name: fmean(map(fmean, by_scene.values())) for name, by_scene in values.items()}
-    summary = job.recorder.record(
-        "batch",
-        finished=not errors,
-        protocol=job.protocol,
-        protocol_version=job.protocol_version,
-        means=means,
-        pairs=rows,
-    )
-    write_record(summary, folder / SUMMARY)
-    write_csv([*rows, {"status": "mean", **means}], folder / TABLE)
-    _save_grid(pairs, errors, folder / GRID)
-    logger.info(f"Wrote {folder / TABLE} and {folder / GRID}.")
-    return BatchResult(rows, means, job.protocol)
+
+    def report(self, errors: Mapping[str, str]) -> BatchResult:
+        spec, table, grid = self.spec, self.spec.output / TABLE, self.spec.output / GRID
+        own = [self._row(pair, errors.get(pair.name)) for pair in spec.pairs]
+        with locked(spec.output / SUMMARY, wait=True):
+            earlier = read_record(spec.output / SUMMARY) or {}
+            scoring = {
+                "protocol": spec.protocol,
+                "protocol_version": VERSIONS.get(spec.protocol),
+                "scoring": self.scoring,
+            }
+            if earlier and not spec.scoring:
+                scoring = {name: earlier.get(name) for name in scoring}
+            rows = _joined(earlier.get("pairs", []), own, earlier.get("scoring") == scoring["scoring"])
+            write_csv([*rows, {"status": "mean", **mean_scores(rows)}], table)
+            cells = {
+                pair.name: None if pair.name in errors else pair.place.beside(THUMBNAIL)
+                for pair in spec.pairs
+            }
+            save_png(grid_sheet({pair.name.split("/")[1]: pair.style for pair in spec.pairs}, cells), grid)
+            facts = {
+                "means": mean_scores(rows),
+                "pairs": rows,
+                "outputs": {TABLE: digest(table), GRID: digest(grid)},
+            }
+            write_record(
+                self.recorder.record("batch", finished=not errors, **scoring, **facts), spec.output / SUMMARY
+            )
+        logger.info(f"Wrote {table} and {grid}.")
+        return BatchResult(own, mean_scores(own), spec.protocol)
 
 
-def _save_grid(pairs: Sequence[Pair], errors: Mapping[Pair, str], path: Path) -> None:
-    """The styles, and below them a row for each scene."""
-    styles = {pair.style: pair.names[1] for pair in pairs}
-    side = max(1, min(_THUMBNAIL_SIDE, _GRID_SIDE // max(len(styles), len(pairs) // len(styles) + 1)))
-
-    def picture(file: Path | None) -> Any:
-        try:
-            return to_image(load_image(file, side) if file else torch.zeros(1, 1, 3))
-        except GsstError:
-            return picture(None)
-
-    files = [*styles, *(None if pair in errors else pair.beside(THUMBNAIL) for pair in pairs)]
-    labels = [*styles.values(), *(f"{pair.names[0]}{': failed' * (pair in errors)}" for pair in pairs)]
-    save_png(
-        contact_sheet(
-            list(map(picture, files)), labels, columns=len(styles), cell=(side, side * 3 // 4 or 1)
-        ),
-        path,
-    )
+def _joined(earlier: Sequence[Record], own: Sequence[Record], scored_alike: bool) -> list[Record]:
+    """Earlier batches' rows stay. Scores that do not compare with ours are left to their pairs' own files."""
+    rows = {(row["scene"], row["style"]): row for row in earlier}
+    if not scored_alike:
+        names = ("scene", "style", "status", "seconds", "error")
+        rows = {key: {name: row.get(name) for name in names} for key, row in rows.items()}
+    return list((rows | {(row["scene"], row["style"]): row for row in own}).values())

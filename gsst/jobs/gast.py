@@ -1,174 +1,189 @@
-"""GAST as a whole job: from a splat file or a capture to the files that a user keeps."""
+"""GAST as a job: from a splat or a capture to the result and its files."""
 
 import logging
-from contextlib import nullcontext
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import torch
 
 from gsst.errors import GsstError
-from gsst.gast.settings import PRESETS, REGION_CONTROLS, GastSettings
+from gsst.gast.regions import Masks
+from gsst.gast.settings import GastSettings
 from gsst.gast.shots import TILE
 from gsst.gast.stored import upgraded_checkpoint
+from gsst.gast.styles import Style
 from gsst.gast.stylizer import Stylizer
-from gsst.io.splats import find_splat_file, load
-from gsst.jobs.destination import PICTURE, VIEWS
-from gsst.jobs.reconstruct import kept_reconstruction
-from gsst.jobs.request import Request
-from gsst.jobs.result import Result
-from gsst.jobs.styles import named
+from gsst.io.cameras import load_cameras
+from gsst.io.images.mask_folder import MaskFolder
+from gsst.io.splats import find_splat_file, load, split_name
+from gsst.jobs.destination import CAMERAS, PICTURE, VIEWS, SceneOutput
+from gsst.jobs.reconstruct import ReconstructSpec, kept_reconstruction
+from gsst.jobs.result import Context, Result
+from gsst.jobs.styles import named, read_depth, read_picture
+from gsst.jobs.stylize_spec import StylizeSpec
 from gsst.jobs.viewpoints import Views, resolve_views
+from gsst.networks.vgg import Vgg16
 from gsst.pictures.paint import find_paint
 from gsst.pictures.sheets import before_after_sheet, views_sheet
-from gsst.reconstruct.captures import check_outside, is_capture
-from gsst.reconstruct.settings import CAPTURE_SETTINGS, ReconstructSettings
+from gsst.reconstruct.captures import is_capture
+from gsst.reconstruct.settings import ReconstructSettings
+from gsst.run.checkpoint import read_header
+from gsst.run.digest import Fingerprint, digest
 from gsst.run.driver import drive
 from gsst.run.memory import check_host_memory, on_out_of_memory
-from gsst.run.record import Recorder
 from gsst.scene.cameras import Cameras
-from gsst.scene.settings import ViewpointSettings
 from gsst.scene.splats import Splats
-from gsst.settings import names_of, pick
 
-PAINT_SETTINGS = names_of(GastSettings, ViewpointSettings)
-SETTINGS = [*PAINT_SETTINGS, *CAPTURE_SETTINGS]
 _STYLE_FIELDS = ("image", "depth", "weight", "region")  # Stored checkpoints hold a digest of just these.
 
 logger = logging.getLogger("gsst")
 
 
-def gast_settings(request: Request) -> GastSettings:
-    preset = request.preset
-    if not isinstance(preset, GastSettings):
-        if preset not in PRESETS:
-            raise GsstError(f"Unknown preset {preset!r}. Use one of {', '.join(PRESETS)}.")
-        preset = PRESETS[preset]
-    regional = _regional(request)
-    shared = {name: value for name, value in request.settings.items() if name not in regional}
-    settings = replace(preset, **pick(GastSettings, shared))
-    for own in request.look.controls(regional):
-        replace(settings, **own)  # type: ignore[arg-type]  # It checks the values.
-    return settings
+class Scene(NamedTuple):
+    splats: Splats  # on the run's device
+    views: Views
+    file: Path | None
 
 
-def _regional(request: Request) -> dict[str, Any]:
-    """The controls that are given for each region."""
-    given = {name: request.settings.get(name) for name in REGION_CONTROLS}
-    return {name: values for name, values in given.items() if isinstance(values, list | tuple)}
+def run(spec: StylizeSpec, context: Context, output: SceneOutput | None) -> Result:
+    splats, views, file = open_scene(spec, context)
+    if output:
+        place = output.destination
+        place.protect(file, views.source)
+        if (
+            file
+            and split_name(file)[0] == split_name(place.output)[0]
+            and file.parent.samefile(place.output.parent)
+        ):
+            raise GsstError(f"{place.output} would share its side files with {file}. Give it another name.")
+    return paint(splats, views, spec, context, output)
 
 
-def run(request: Request, splats: Splats | None = None) -> Result:
-    """Paints `splats`, or else the scene at `request.scene`."""
-    recorder = Recorder(request.device)
-    gast_settings(request)
-    viewpoints = ViewpointSettings(**pick(ViewpointSettings, request.settings))
-    file, cameras = None, request.cameras
-    if splats is None:
-        assert request.scene and request.destination
-        file, cameras = scene_file(request), None if is_capture(request.scene) else cameras
-        request.check_outputs(file)
-        request.destination.check_named_apart(file)
-        splats = load(file)
-    with on_out_of_memory(f"The scene's {len(splats):,} Gaussians do not fit. Crop it, or change --device."):
-        home, splats = splats.device, splats.to(request.device)
-        views = resolve_views(splats, cameras, file, viewpoints)
-    request.check_outputs(file, views.source)
-    result = paint(splats, views, request, recorder)
-    return replace(result, splats=result.splats.to(home))
+def open_scene(spec: StylizeSpec, context: Context) -> Scene:
+    """A capture's splat is made beside the output, once. Its `cameras` are the photos' poses."""
+
+    def read() -> Scene:
+        scene, cameras, file = spec.scene, spec.cameras, None
+        if isinstance(scene, Path) and is_capture(scene):
+            if isinstance(cameras, Cameras):
+                raise GsstError("Give a capture's poses as a path, not as Cameras.")
+            check_styles(spec, context)
+            capture = ReconstructSpec(scene, spec.capture, spec.destination, cameras)
+            file, cameras = kept_reconstruction(capture, context), None
+        elif isinstance(scene, Path):
+            if (file := find_splat_file(scene) or scene) != scene:
+                logger.info(f"Using the splat {file}.")
+            if spec.capture != ReconstructSettings(resolution=spec.gast.photo_side):
+                logger.warning(f"{file} is already a splat, so the settings for captures do nothing.")
+        splats = scene if isinstance(scene, Splats) else load(file or scene)
+        with on_out_of_memory(
+            f"The scene's {len(splats):,} Gaussians do not fit. Crop it, or change --device."
+        ):
+            # Autograd cannot use a tensor that was made in inference mode.
+            splats = splats.map(lambda tensor: tensor.to(context.device, copy=tensor.is_inference()))
+            if isinstance(cameras, Cameras):
+                cameras = replace(cameras, viewmats=cameras.viewmats.clone(), Ks=cameras.Ks.clone())
+            return Scene(splats, resolve_views(splats, cameras, file, spec.viewpoints), file)
+
+    return context.cache.latest(
+        Scene, (spec.scene, spec.cameras, spec.viewpoints, spec.capture, context.device), read
+    )
 
 
-def scene_file(request: Request) -> Path:
-    """The splat to paint. A capture's is made beside the output, once."""
-    assert request.scene
-    if is_capture(request.scene):
-        return _reconstructed(request, gast_settings(request))
-    return _splat_file(request.scene, request)
+def check_styles(spec: StylizeSpec, context: Context) -> None:
+    """Reads each picture and the network, for a job that has long work to do before it needs them."""
+    for picture in [spec.palette, *(style.image for style in spec.styles)]:
+        if picture is not None:
+            read_picture(picture, context.cache)
+    context.cache.get(
+        Vgg16, context.device, spec.vgg, dtype=torch.float32 if spec.gast.precision == "full" else None
+    )
+    for style in spec.styles:
+        read_depth(style, spec.depth_model, context.device, context.cache)
 
 
-def _splat_file(scene: Path, request: Request) -> Path:
-    file = find_splat_file(scene) or scene
-    if file != scene:
-        logger.info(f"Using the splat {file}.")
-    if CAPTURE_SETTINGS.keys() & request.settings.keys():
-        logger.warning(f"{file} is already a splat, so --frames and --reconstruct-... do nothing.")
-    return file
-
-
-def _reconstructed(request: Request, settings: GastSettings) -> Path:
-    """The splat of a scene that is a capture. Its `cameras` are the photos' poses."""
-    scene, destination, poses = request.scene, request.destination, request.cameras
-    assert scene and destination
-    if isinstance(poses, Cameras):
-        raise GsstError("Give a capture's poses as a path, not as Cameras.")
-    given = {
-        CAPTURE_SETTINGS[name]: value for name, value in request.settings.items() if name in CAPTURE_SETTINGS
-    }
-    capture_settings = ReconstructSettings(**{"resolution": settings.photo_side, **given})
-    check_outside(scene, destination.output, destination.video)
-    request.check_outputs(scene)
-    request.look.check()
-    return kept_reconstruction(scene, poses, capture_settings, destination, request.device)
-
-
-def _least_bytes(splats: Splats, cameras: Cameras, settings: GastSettings) -> float:
-    """Below what a run takes: the scene with its anchor and result, and each modality's feature maps."""
+def expected_bytes(splats: Splats, cameras: Cameras, settings: GastSettings) -> float:
+    """A little below the peak of a run on the CPU. The figures are fitted to measured runs."""
     pixels = max(width * height for width, height in cameras.resized(settings.resolution).sizes)
     if settings.zoom:
         pixels = round(TILE * settings.resolution) ** 2
-    modalities = settings.color_features + settings.depth_features + settings.edge_features
+    modalities = settings.color_features + settings.surface_features
+    modalities += settings.depth_features + settings.edge_features
     scene = sum(tensor.nbytes for tensor in splats.tensors().values())
     return 3 * scene + 120 * modalities * pixels * (settings.steps > 0)
 
 
-def paint(splats: Splats, views: Views, request: Request, recorder: Recorder, **facts: Any) -> Result:
-    """Runs GAST and writes the outputs, which the caller has checked. `facts` go into the record."""
-    settings, look, destination = gast_settings(request), request.look, request.destination
-    remedy = f"Lower --resolution (now {settings.resolution}) or --split-budget, or use a smaller scene."
-    if request.device.type == "cpu":
-        check_host_memory(_least_bytes(splats, views.cameras, settings), remedy)
+def paint(
+    splats: Splats,
+    views: Views,
+    spec: StylizeSpec,
+    context: Context,
+    output: SceneOutput | None,
+    **facts: Any,
+) -> Result:
+    """`facts` go into the record."""
+    settings, cameras, cache, checkpoint = spec.gast, views.cameras, context.cache, None
+    remedy = f"Lower --resolution (now {settings.resolution}), or use a smaller scene or split budget."
+    if context.device.type == "cpu":
+        check_host_memory(expected_bytes(splats, cameras, settings), remedy)
+    inputs: dict[str, Any] = {"scene": splats, "cameras": cameras}
+    if output and views.chosen and _stopped_on_other_views(output, cameras):
+        cameras = load_cameras(output.destination.beside(CAMERAS))
+        del inputs["cameras"]
     with on_out_of_memory(remedy):
-        if destination:
-            destination.check_holds(splats)
-        splats, cameras = splats.to(request.device), views.cameras
-        styles, style_facts = look.gast_styles(cameras, look.controls(_regional(request)), request.device)
-        palette = look.palette_picture()
+        folders = dict.fromkeys(style.region for style in spec.styles if isinstance(style.region, Path))
+        masks: dict[Any, Any] = {folder: Masks(MaskFolder(folder, cameras)) for folder in folders}
+        styles, style_facts = [], []
+        for style in spec.styles:
+            image, alpha = read_picture(style.image, cache)
+            depth, region = read_depth(style, spec.depth_model, context.device, cache), style.region
+            styles.append(
+                Style(image, depth.depth, style.weight, masks.get(region, region), alpha, style.controls)
+            )
+            style_facts.append(style.facts() | {"depth": depth.source})
+        palette = None if spec.palette is None else read_picture(spec.palette, cache)
         colors = find_paint(*palette).colors() if palette else None
-        job = Stylizer(splats, cameras, styles, settings, palette=colors, vgg=look.vgg)
-        inputs = {
-            "scene": splats,
-            "cameras": cameras,
-            "style": [{name: getattr(style, name) for name in _STYLE_FIELDS} for style in styles],
-            "style's transparency": [style.alpha for style in styles],
-            "control of a region": [style.controls for style in styles],
-            "palette": palette[0] if palette else None,
-        }
-        checkpoint = None
-        if destination:
-            checkpoint = destination.checkpoint(inputs, asdict(settings))
+        added: dict[str, Any] = {"terms": spec.terms} if spec.terms else {}
+        job = Stylizer(splats, cameras, styles, settings, palette=colors, vgg=spec.vgg, cache=cache, **added)
+        if output:
+            state = job.state_dict() if job.total_steps else {}
+            output.check_holds(job.splats, sum(state.pop(name).nbytes for name in list(state)))
+            inputs["style"] = [{name: getattr(style, name) for name in _STYLE_FIELDS} for style in styles]
+            inputs["palette"] = palette and palette[0]
+            checkpoint = output.claim.checkpoint(Fingerprint.of(inputs, asdict(settings)))
             checkpoint.upgrade = partial(upgraded_checkpoint, settings, len(job.regions))
-        watching = destination.watching(job, splats, cameras) if destination else nullcontext()
-        with watching as watch, drive(job, "Stylizing", checkpoint, watch) as outcome:
+        watcher = output.watching(context.watcher, splats, cameras) if output else context.watcher
+        with drive(job, "Stylizing", checkpoint, watcher) as outcome:
             painted = job.splats
-            record = recorder.record(
+            record = context.recorder.record(
                 "gast",
                 **outcome.facts(),
-                scene=named(request.scene or splats),
+                scene=named(spec.scene),
                 gaussians={"before": len(splats), "after": len(painted)},
-                cameras=views.facts(),
+                cameras=replace(views, cameras=cameras).facts(),
                 styles=style_facts,
-                palette=named(look.palette),
-                preset=request.preset if isinstance(request.preset, str) else None,
+                palette=named(spec.palette),
+                preset=spec.preset,
                 settings=asdict(settings),
                 gast=job.facts(),
                 **facts,
-                **request.facts,
             )
             outcome.result = result = Result(painted, cameras.to("cpu"), record)
-            if destination:
-                shown = [style.image for style in styles]
-                pictures = {PICTURE: before_after_sheet(splats, painted, cameras, shown)}
-                if views.chosen:
-                    pictures[VIEWS] = views_sheet(splats, cameras)
-                destination.write(result, pictures)
+            if output:
+                pictures = {
+                    PICTURE: before_after_sheet(splats, painted, cameras, [each.image for each in styles])
+                }
+                output.write(
+                    result, pictures | ({VIEWS: views_sheet(splats, cameras)} if views.chosen else {})
+                )
     return result
+
+
+def _stopped_on_other_views(output: SceneOutput, chosen: Cameras) -> bool:
+    """Another release or machine may choose other views. A stopped run goes on with those that it had."""
+    claim = output.claim
+    had_chosen = not claim.record.get("finished") and claim.record.get("cameras", {}).get("chosen")
+    stored = read_header(claim.files.checkpoint).get("inputs", {}).get("cameras")
+    return claim.state == "resumable" and bool(had_chosen) and stored != digest(chosen)

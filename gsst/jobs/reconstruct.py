@@ -1,83 +1,91 @@
-"""Reconstruction as a whole job: `gsst reconstruct`, and the first half of stylizing a capture."""
+"""`gsst reconstruct`, which is also the first half of stylizing a capture."""
 
 import logging
 import tempfile
-from contextlib import nullcontext
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from gsst.errors import GsstError
-from gsst.jobs.destination import CHECKPOINT, PICTURE, RECORD, Destination
-from gsst.jobs.result import Result
-from gsst.reconstruct.captures import Posed, check_outside, open_capture
+from gsst.jobs.destination import PICTURE, Destination, SceneOutput, produce
+from gsst.jobs.result import Context, Result
+from gsst.reconstruct.captures import Posed, open_capture, split_views
 from gsst.reconstruct.panoramas import split_panoramas
-from gsst.reconstruct.photos import Photos
+from gsst.reconstruct.photos import PhotoStore
 from gsst.reconstruct.scores import comparison_sheet, score
-from gsst.reconstruct.settings import FEWEST_PHOTOS, ReconstructSettings
+from gsst.reconstruct.settings import ReconstructSettings
 from gsst.reconstruct.start import starting_splats
 from gsst.reconstruct.trainer import Reconstructor, gaussian_budget
-from gsst.run.device import choose_device
-from gsst.run.digest import digest
-from gsst.run.driver import drive
+from gsst.run.device import plain_modes
+from gsst.run.digest import Fingerprint, digest
+from gsst.run.driver import Watcher, drive
 from gsst.run.memory import check_host_memory, on_out_of_memory
-from gsst.run.record import Recorder, read_record
+from gsst.run.outputs import check_outside
 from gsst.scene.world import World
-from gsst.settings import names_of, pick, refuse_unknown
-
-logger = logging.getLogger("gsst")
+from gsst.settings import Keywords, fill, names_of, refuse_unknown
 
 
-def reconstruct_capture(
-    capture: str | Path,
-    output: str | Path | None = None,
-    *,
-    cameras: str | Path | None = None,
-    device: str | torch.device = "auto",
-    **settings: Any,
-) -> Result:
-    """A splat from a capture, on the CPU. `settings` are named like the flags of `gsst reconstruct`.
+@dataclass(frozen=True)
+class ReconstructSpec:
+    capture: Path
+    settings: ReconstructSettings
+    destination: Destination | None  # None writes nothing.
+    cameras: str | Path | None = None  # the photos' poses
+    device: str | torch.device = "auto"
+
+    @staticmethod
+    def of(given: Keywords) -> "ReconstructSpec":
+        refuse_unknown(given, names_of(ReconstructSpec, Destination))
+        return fill(ReconstructSpec, given, destination=Destination.of(given))
+
+
+def reconstruct_capture(capture: str | Path, output: str | Path | None = None, **settings: Any) -> Result:
+    """A splat from a capture, given on the CPU. `settings` are named like the flags of `gsst reconstruct`.
 
     With `output`, it also writes that command's files and checkpoints.
     """
-    refuse_unknown(settings, [*names_of(ReconstructSettings, Destination), "cameras", "device"])
-    path, chosen = Path(capture), ReconstructSettings(**pick(ReconstructSettings, settings))
-    recorder = Recorder(choose_device(device))
-    if output is None:
-        for name in pick(Destination, settings):
-            raise GsstError(f"{name} needs an output.")
-        with tempfile.TemporaryDirectory() as scratch:
-            return _fit(path, open_capture(path, cameras, chosen, Path(scratch)), chosen, None, recorder)
-    destination = Destination(Path(output), **pick(Destination, settings))
-    check_outside(path, destination.output, destination.video)
-    destination.check([path])
-    posed = open_capture(path, cameras, chosen, destination.output.parent)
-    destination.check([path, posed.capture.source, *posed.capture.photos, *posed.capture.masks])
-    return _fit(path, posed, chosen, destination, recorder)
+    return run(ReconstructSpec.of(dict(settings, capture=capture, output=output)))
 
 
-def kept_reconstruction(
-    path: Path,
-    cameras: str | Path | None,
-    settings: ReconstructSettings,
-    final: Destination,
-    device: torch.device,
-) -> Path:
-    """The capture's splat, beside the final output. Its name holds its inputs' digest: it is made once."""
-    recorder = Recorder(device)
-    posed = open_capture(path, cameras, settings, final.output.parent)
-    final.check([path, posed.capture.source, *posed.capture.photos, *posed.capture.masks])
-    key = digest([posed.fingerprint, _shaping(settings)])
-    output = final.output.with_name(f"{path.resolve().stem}-unstylized-{key[:8]}.ply")
-    kept = replace(final, output=output, video=None, force=True, resume=False, compatible=False)
-    if output.exists() and (read_record(kept.beside(RECORD)) or {}).get("finished"):
-        logger.info(f"Using the splat reconstructed earlier, {output}.")
+@plain_modes()
+def run(spec: ReconstructSpec, watcher: Watcher | None = None) -> Result:
+    context = Context(spec.device, None, watcher)
+    if place := spec.destination:
+        check_outside(spec.capture, place.output, place.video)
+        posed = cache(partial(_open, spec, place))
+        result = produce(
+            place,
+            context,
+            [spec.capture],
+            lambda: _fingerprint(spec, posed()),
+            lambda out: _fit(spec, posed(), context, out),
+        )
     else:
-        kept = replace(kept, resume=kept.beside(CHECKPOINT).exists())
-        _fit(path, posed, settings, kept, recorder, linger=False)
+        with tempfile.TemporaryDirectory() as scratch:
+            result = _fit(
+                spec, open_capture(spec.capture, spec.cameras, spec.settings, Path(scratch)), context, None
+            )
+    return replace(result, splats=result.splats.to("cpu"))
+
+
+def kept_reconstruction(spec: ReconstructSpec, context: Context) -> Path:
+    """The capture's splat, beside the output of a larger job. Its name holds its inputs' digest."""
+    assert spec.destination
+    final, posed = spec.destination, _open(spec, spec.destination)
+    key = digest([posed.fingerprint, _shaping(spec.settings)])
+    output = final.output.with_name(f"{spec.capture.resolve().stem}-unstylized-{key[:8]}.ply")
+    place = Destination(output, replace(final.rerun, resume=True), view=final.view, port=final.port)
+    make = partial(_fit, spec, posed, Context(context.device, None, context.watcher), prefix="--reconstruct-")
+    produce(place, context, posed.sources, lambda: _fingerprint(spec, posed), make, vouch=bool, is_stage=True)
     return output
+
+
+def _open(spec: ReconstructSpec, place: Destination) -> Posed:
+    posed = open_capture(spec.capture, spec.cameras, spec.settings, place.output.parent)
+    place.protect(*posed.sources)
+    return posed
 
 
 def _shaping(settings: ReconstructSettings) -> dict[str, Any]:
@@ -89,68 +97,55 @@ def _shaping(settings: ReconstructSettings) -> dict[str, Any]:
     }
 
 
-def _split_views(origins: list[int], holdout: int) -> tuple[list[int], list[int]]:
-    """`origins` has the photo of each view. A panorama's faces are all trained on, or all held out."""
-    held = set(range(0, max(origins) + 1, holdout)) if holdout else set()
-    if (left := len(set(origins) - held)) < FEWEST_PHOTOS:
-        raise GsstError(
-            f"--holdout {holdout} leaves {left} of {left + len(held)} photos to train on. Leave it out."
-        )
-    trained = [view for view, photo in enumerate(origins) if photo not in held]
-    return trained, [view for view, photo in enumerate(origins) if photo in held]
+def _fingerprint(spec: ReconstructSpec, posed: Posed) -> Fingerprint:
+    return Fingerprint.of(
+        {"capture": posed.fingerprint}, {"method": "reconstruct", **_shaping(spec.settings)}
+    )
 
 
 def _fit(
-    path: Path,
-    posed: Posed,
-    settings: ReconstructSettings,
-    destination: Destination | None,
-    recorder: Recorder,
-    *,
-    linger: bool = True,
+    spec: ReconstructSpec, posed: Posed, context: Context, output: SceneOutput | None, prefix: str = "--"
 ) -> Result:
-    capture, origins = split_panoramas(posed.capture)
-    trained, held_out = _split_views(origins, settings.holdout)
-    photos = Photos(capture, settings.resolution, settings.cache_megabytes << 20)
+    """`prefix` is how the command's flags for the settings begin."""
+    settings, (capture, origins) = spec.settings, split_panoramas(posed.capture)
+    trained, held_out = split_views(origins, settings.holdout)
+    photos = PhotoStore(capture, settings.resolution, settings.cache_megabytes << 20)
     cameras = photos.cameras[trained]
     budget = gaussian_budget(settings, cameras.sizes)
-    prefix = "--" if linger else "--reconstruct-"
+    scene_bytes = 4 * budget * (11 + 3 * (settings.sh_degree + 1) ** 2)
     remedy = f"Lower {prefix}gaussians (now {budget}) or {prefix}resolution (now {settings.resolution})."
-    if recorder.device.type == "cpu":
+    if context.device.type == "cpu":
         # Each parameter has a gradient and two moments; each pixel a render, a gradient and a blend's state.
-        parameters = budget * (11 + 3 * (settings.sh_degree + 1) ** 2)
         check_host_memory(
-            16 * parameters + 50 * max(width * height for width, height in cameras.sizes), remedy
+            4 * scene_bytes + 50 * max(width * height for width, height in cameras.sizes), remedy
         )
     with on_out_of_memory(remedy):
-        start = starting_splats(capture, photos, trained, budget // 3).to(recorder.device)
+        start = starting_splats(capture, photos, trained, budget // 3).to(context.device)
         job = Reconstructor(photos, trained, start, settings, origins)
-        if destination:
-            destination.check_holds(start)
-        inputs = {"capture": posed.fingerprint}
-        checkpoint = destination.checkpoint(inputs, _shaping(settings)) if destination else None
-        watching = destination.watching(job, start, cameras, linger=linger) if destination else nullcontext()
-
-        with watching as watch, drive(job, "Reconstructing", checkpoint, watch, job.cost) as outcome:
-            splats, count = replace(job.splats, world=World(offset=capture.offset)), len(posed.capture.photos)
-            scores = score(splats, photos, held_out, job.near) if held_out else None
-            if scores:
-                logger.info(f"Held-out photos: PSNR {scores['psnr']:.2f} dB, SSIM {scores['ssim']:.3f}.")
-            record = recorder.record(
+        if output:
+            output.check_holds(job.splats, 3 * scene_bytes, budget)
+        watcher = output.watching(context.watcher, start, cameras) if output else context.watcher
+        checkpoint = output.claim.checkpoint() if output else None
+        with drive(job, "Reconstructing", checkpoint, watcher, job.cost) as outcome:
+            splats = replace(job.splats, world=World(offset=capture.offset))
+            if scores := held_out and score(splats, photos, held_out, job.near):
+                logging.getLogger("gsst").info(
+                    f"Held-out photos: PSNR {scores['psnr']:.2f} dB, SSIM {scores['ssim']:.3f}."
+                )
+            record = context.recorder.record(
                 "reconstruct",
                 **outcome.facts(),
-                capture=str(path),
-                photos={"given": count + len(posed.unregistered), "posed": count},
-                unregistered=posed.unregistered,
-                masks=sum(map(bool, posed.capture.masks)),
-                offset=capture.offset and list(capture.offset),
+                capture=str(spec.capture),
+                **posed.facts(),
                 gaussians=len(splats),
                 holdout=scores or None,
                 settings=asdict(settings),
                 reconstruct=job.facts(),
             )
-            outcome.result = result = Result(splats.to("cpu"), cameras, record)
-            if destination:
-                sheet = comparison_sheet(splats, photos, held_out or trained, job.near)
-                destination.write(replace(result, splats=splats), {PICTURE: sheet})
+            outcome.result = Result(splats.to("cpu"), cameras, record)
+            result = Result(splats, cameras, record)
+            if output:
+                output.write(
+                    result, {PICTURE: comparison_sheet(splats, photos, held_out or trained, job.near)}
+                )
     return result

@@ -19,7 +19,7 @@ from gsst.metrics.settings import EvaluationSettings
 from gsst.metrics.shots import Shot, Station, choose_stations
 from gsst.metrics.style import (
     PATCH_STYLE_HEIGHT,
-    Moments,
+    NormalFit,
     frechet_distance,
     halved,
     patch_distance,
@@ -33,7 +33,7 @@ from gsst.networks.vgg import Vgg16
 from gsst.networks.vgg_weights import STYLE_LAYERS
 from gsst.ops.match import PreparedKeys, prepare_keys
 from gsst.profiling import profiled
-from gsst.run.cache import kept
+from gsst.run.cache import Cache
 from gsst.scene.cameras import Cameras
 from gsst.scene.splats import Splats
 from gsst.scene.visibility import depth_range
@@ -63,7 +63,9 @@ class Evaluator:
         vgg: str | Path | None = None,
         inception: str | Path | None = None,
         dino: str | Path | None = None,
+        cache: Cache | None = None,
     ) -> None:
+        cache = cache or Cache()
         self.original, self.settings = original, settings or EvaluationSettings()
         self.style = style = style.to(original.device)
         cameras = cameras.resized(self.settings.resolution)
@@ -75,14 +77,14 @@ class Evaluator:
             for turn, station in enumerate(self.stations)
         }
 
-        self._dino = kept(Dino, original.device, dino)
+        self._dino = cache.get(Dino, original.device, dino)
         self._original_tokens: dict[Cameras, Tensor] = {}
-        self._inception = kept(InceptionStem, original.device, inception)
-        self._vgg = kept(Vgg16, original.device, vgg, (*STYLE_LAYERS, CONTENT_LAYER))
-        self._lpips = kept(lpips_if_available, original.device, vgg) if self.settings.lpips else None
+        self._inception = cache.get(InceptionStem, original.device, inception)
+        self._vgg = cache.get(Vgg16, original.device, vgg, (*STYLE_LAYERS, CONTENT_LAYER))
+        self._lpips = cache.get(lpips_if_available, original.device, vgg) if self.settings.lpips else None
 
         height = cameras.sizes[0][1]
-        self._style_moments = Moments.of(
+        self._style_moments = NormalFit.of(
             self._inception(with_height(style, height, _SHORTEST_SIDE)).flatten(0, 1)
         )
         small_style = with_height(style, round(PATCH_STYLE_HEIGHT * height), self._vgg.smallest_side)
@@ -126,7 +128,7 @@ class Evaluator:
             advance()
         if "holes" not in values:
             raise GsstError(
-                "The scene is too small in these views to score. Raise --resolution, or give --cameras."
+                "The scene is too small in these views to score. Raise the resolution, or give --cameras."
             )
         return Scores(**{name: fmean(found) for name, found in values.items()})
 
@@ -167,7 +169,7 @@ class Evaluator:
         scores = {}
         features = self._inception(shot.color)[self._inception.within(shot.covered)]
         if len(features) >= _FEWEST_PIXELS:
-            scores["sifid"] = frechet_distance(self._style_moments, Moments.of(features))
+            scores["sifid"] = frechet_distance(self._style_moments, NormalFit.of(features))
         if (cells := shot.covered_cells(maps[0])).any():
             scores["patch_distance"] = patch_distance(maps, self._style_keys, cells)
         return scores
@@ -212,7 +214,9 @@ class Evaluator:
 
 def _check_sizes(view: tuple[int, int], style: Tensor) -> None:
     if min(view) < _SHORTEST_SIDE:
-        raise GsstError(f"Views of {view[0]}x{view[1]} pixels are too small to score. Raise --resolution.")
+        raise GsstError(
+            f"Views of {view[0]}x{view[1]} pixels are too small to score. Score at a higher resolution."
+        )
     height, width = style.shape[:2]
     if max(height, width) > _LONGEST_STYLE_ASPECT * min(height, width):
         raise GsstError(

@@ -12,11 +12,14 @@ from torch import Tensor
 from gsst.metrics.close_ups import ZOOM
 from gsst.metrics.evaluator import Evaluator
 from gsst.metrics.scores import Scores, SequenceScores
+from gsst.metrics.sequence import GAPS, SequenceEvaluator, frame_of
+from gsst.metrics.settings import EvaluationSettings
 from gsst.metrics.shots import Shot
 from gsst.metrics.surface import lit_view
 from gsst.pictures.depth import color_depth, depth_limits
 from gsst.pictures.sheets import Picture, contact_sheet
 from gsst.profiling import profiled
+from gsst.scene.cameras import Cameras
 from gsst.scene.render import Rendering
 from gsst.scene.splats import Splats
 from gsst.scene.visibility import spread_indices
@@ -79,3 +82,20 @@ def _rendering(shot: Shot) -> Rendering:
 
 def _grey(surface: Tensor) -> Tensor:
     return surface[..., None].expand(-1, -1, 3)
+
+
+def sequence_sheet(evaluator: SequenceEvaluator, splats: Splats, cameras: Cameras) -> Image.Image:
+    """A row for each gap's first pair."""
+    first = frame_of(splats, cameras[0])
+    cells: list[tuple[str, Tensor]] = []
+    for gap in (gap for gap in GAPS.values() if gap < len(cameras)):
+        splat, seen = evaluator.pair(first, frame_of(splats, cameras[gap]))
+        cells += [
+            ("frame 0", first),
+            ("carried", splat),
+            (f"frame {gap}", seen),
+            ("error", (splat - seen).abs()),
+        ]
+    labels, pictures = zip(*cells or [("frame 0", first)], strict=True)
+    cell = cameras[0].resized(EvaluationSettings.resolution).sizes[0]
+    return contact_sheet([each / 255 for each in pictures], labels, columns=min(4, len(labels)), cell=cell)

@@ -3,8 +3,9 @@
 Its oddities are kept, so that figures can be set beside the paper's.
 """
 
+import logging
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from statistics import fmean
 
@@ -12,17 +13,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from gsst.errors import GsstError
 from gsst.metrics.pixels import root_mean_square
 from gsst.metrics.scores import SequenceScores
-from gsst.metrics.style import Moments, frechet_distance, with_height
+from gsst.metrics.style import NormalFit, frechet_distance, with_height
 from gsst.networks.artscore import ArtScore
 from gsst.networks.flow import Raft, dis_flow
 from gsst.networks.inception import InceptionStem
 from gsst.networks.lpips import lpips_if_available
-from gsst.run.cache import kept
+from gsst.run.cache import Cache
+from gsst.run.progress import progress_bar
 from gsst.scene.cameras import Cameras
 from gsst.scene.render import render
 from gsst.scene.splats import Splats
+from gsst.scene.visibility import check_cameras
 
 GAPS = {"short": 1, "long": 7}
 SHORTEST_SIDE = 32
@@ -62,6 +66,26 @@ def carried(first: Tensor, second: Tensor, flow: Tensor) -> tuple[Tensor, Tensor
     return splat, second * (splat.sum(2, keepdim=True) != 0)
 
 
+def check_sequence(splats: Splats, cameras: Cameras) -> None:
+    if len(set(cameras.sizes)) > 1:
+        raise GsstError("Stylos's protocol compares frames of one size, and these cameras have several.")
+    if min(cameras.sizes[0]) < SHORTEST_SIDE:
+        width, height = cameras.sizes[0]
+        raise GsstError(f"Views of {width}x{height} pixels are too small to score. Raise --resolution.")
+    check_cameras(splats, cameras)  # A blank sequence would be perfectly consistent.
+    if len(cameras) <= GAPS["long"]:
+        logging.getLogger("gsst").warning(
+            f"Long-range scores need {GAPS['long'] + 1} views, and there are {len(cameras)}."
+        )
+
+
+def frames_of(splats: Splats, cameras: Cameras) -> Iterator[Tensor]:
+    with progress_bar("Evaluating", len(cameras)) as advance:
+        for view in range(len(cameras)):
+            yield frame_of(splats, cameras[view])
+            advance()
+
+
 class SequenceEvaluator:
     """The flow is RAFT's with a checkpoint `raft`, and otherwise DIS's. ArtScore needs `artscore`."""
 
@@ -74,11 +98,13 @@ class SequenceEvaluator:
         artscore: str | Path | None = None,
         vgg: str | Path | None = None,
         inception: str | Path | None = None,
+        cache: Cache | None = None,
     ) -> None:
+        self._cache = cache = cache or Cache()
         self._device, self._inception = device, inception
-        self._flow: Callable[[Tensor, Tensor], Tensor] = kept(Raft, device, raft) if raft else dis_flow
-        self._artscore = kept(ArtScore, device, artscore) if artscore else None
-        self._lpips = kept(lpips_if_available, device, vgg) if lpips else None
+        self._flow: Callable[[Tensor, Tensor], Tensor] = cache.get(Raft, device, raft) if raft else dis_flow
+        self._artscore = cache.get(ArtScore, device, artscore) if artscore else None
+        self._lpips = cache.get(lpips_if_available, device, vgg) if lpips else None
 
     def pair(self, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
         """`carried`, for two uint8 frames."""
@@ -105,7 +131,9 @@ class SequenceEvaluator:
             earlier.append(frame)
         return SequenceScores(**{name: fmean(found) for name, found in values.items()})
 
-    def _moments(self, image: Tensor) -> Moments:
-        return Moments.of(
-            kept(InceptionStem, self._device, self._inception)(image.to(self._device)).flatten(0, 1)
+    def _moments(self, image: Tensor) -> NormalFit:
+        return NormalFit.of(
+            self._cache.get(InceptionStem, self._device, self._inception)(image.to(self._device)).flatten(
+                0, 1
+            )
         )

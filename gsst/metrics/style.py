@@ -15,17 +15,17 @@ PATCH_STYLE_HEIGHT = 192 / 378
 
 
 @dataclass(frozen=True, eq=False)
-class Moments:
+class NormalFit:
     mean: Tensor  # [C] float64
     covariance: Tensor  # [C, C] float64, unbiased
 
     @staticmethod
-    def of(rows: Tensor) -> "Moments":
+    def of(rows: Tensor) -> "NormalFit":
         rows = rows.double()
-        return Moments(rows.mean(0), rows.T.cov())
+        return NormalFit(rows.mean(0), rows.T.cov())
 
 
-def frechet_distance(first: Moments, second: Moments) -> float:
+def frechet_distance(first: NormalFit, second: NormalFit) -> float:
     """|m1 - m2|^2 + tr(S1 + S2 - 2 (S1 S2)^1/2), through symmetric matrices, so singular ones are fine."""
     values, vectors = torch.linalg.eigh(first.covariance)
     root = vectors * values.clamp(min=0).sqrt()

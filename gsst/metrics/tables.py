@@ -1,8 +1,10 @@
 """Rows of names and scores, for a spreadsheet and for the terminal."""
 
 import csv
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from rich.table import Table
@@ -20,6 +22,16 @@ def _columns(rows: Rows) -> list[str]:
     """Those that some row has a value in."""
     names = dict.fromkeys(name for row in rows for name in row)
     return [name for name in names if any(row.get(name) is not None for row in rows)]
+
+
+def mean_scores(rows: Rows) -> dict[str, float]:
+    """Of each column of numbers: over each scene's rows, and then over scenes."""
+    values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for row in rows:
+        for name, value in row.items():
+            if isinstance(value, int | float):
+                values[name][row["scene"]].append(value)
+    return {name: fmean(map(fmean, by_scene.values())) for name, by_scene in values.items()}
 
 
 def write_csv(rows: Rows, path: Path) -> None:

@@ -16,7 +16,7 @@ from gsst.networks.hub import WeightsUnavailable
 from gsst.networks.pretrained import load_pretrained
 from gsst.networks.vgg_weights import IMAGENET_MEAN, IMAGENET_STD
 from gsst.profiling import profiled
-from gsst.run.cache import kept
+from gsst.run.cache import Cache
 
 DEFAULT_MODEL = "depth-anything/Depth-Anything-V2-Small-hf"
 SOURCE_WORDS = ("auto", "model", "relief")  # Any other source is a file.
@@ -37,7 +37,9 @@ class StyleDepth:
 
 
 @profiled("style depth")
-def style_depth(image: Tensor, source: str | Path = "auto", model: str | Path = DEFAULT_MODEL) -> StyleDepth:
+def style_depth(
+    image: Tensor, source: str | Path = "auto", model: str | Path = DEFAULT_MODEL, cache: Cache | None = None
+) -> StyleDepth:
     """The depth of an [H, W, 3] picture in 0..1, at its size and on its device.
 
     `source` is "model", "relief", a file that is bright where near, or "auto": the model if its weights can
@@ -48,14 +50,14 @@ def style_depth(image: Tensor, source: str | Path = "auto", model: str | Path = 
     if source not in ("auto", "model"):
         return StyleDepth(_from_file(Path(source), image), "file")
     try:
-        return StyleDepth(predict(image, model), "model")
+        return StyleDepth(predict(image, model, cache), "model")
     except WeightsUnavailable as error:
         if source == "model":
             raise GsstError(f"{error} Or use --style-depth relief.") from error
         logger.warning(
-            "The depth model %s cannot be downloaded, so the style's depth is a relief of its brightness. "
-            "--style-depth model shows why; --style-depth relief chooses this without asking.",
-            model,
+            f"The depth model cannot be had, so the style's depth is a relief of its brightness. "
+            f"The cause: {error.cause.rstrip('.')}. "
+            "--style-depth relief chooses this without asking the hub, and --style-depth model stops instead."
         )
         return StyleDepth(relief(image), "relief")
 
@@ -68,9 +70,11 @@ def relief(image: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def predict(image: Tensor, model: str | Path = DEFAULT_MODEL) -> Tensor:
+def predict(image: Tensor, model: str | Path = DEFAULT_MODEL, cache: Cache | None = None) -> Tensor:
     """Depth Anything's relative inverse depth, stretched to 0..1."""
-    network = kept(load_pretrained, model, "DepthAnythingForDepthEstimation", "Depth Anything", DEFAULT_MODEL)
+    network = (cache or Cache()).get(
+        load_pretrained, model, "DepthAnythingForDepthEstimation", "Depth Anything", DEFAULT_MODEL
+    )
     network = network.to(image.device)
     height, width = image.shape[:2]
     factor = min(_MODEL_SHORT_SIDE / min(height, width), _MODEL_LONG_SIDE / max(height, width))

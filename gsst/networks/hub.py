@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Iterable
+from http import HTTPStatus
 from pathlib import Path
 from pickle import UnpicklingError
 
@@ -12,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from gsst.errors import GsstError
+from gsst.run.digest import digest
 
 WEIGHTS_FILE = "model.safetensors"
 FOLDER_VARIABLE = "GSST_WEIGHTS"
@@ -19,13 +21,16 @@ FOLDER_VARIABLE = "GSST_WEIGHTS"
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _WEIGHT_SUFFIXES = (".safetensors", ".pt", ".pth", ".bin", ".ckpt")
-_ANSWER_SECONDS = 10
 
 logger = logging.getLogger("gsst")
 
 
 class WeightsUnavailable(GsstError):
     """A hub model is not on this machine and cannot be downloaded."""
+
+    def __init__(self, message: str, cause: str = "") -> None:
+        super().__init__(message)
+        self.cause = cause or message  # without the remedy
 
 
 def locate(source: str | Path, filename: str = WEIGHTS_FILE, repo_type: str = "model") -> Path:
@@ -43,30 +48,48 @@ def locate(source: str | Path, filename: str = WEIGHTS_FILE, repo_type: str = "m
     if isinstance(source, Path) or path.suffix in _WEIGHT_SUFFIXES or not _HUB_NAME.fullmatch(source):
         raise GsstError(f"{path} does not exist. Give a weights file, its folder or a hub name (owner/name).")
     if folder := os.environ.get(FOLDER_VARIABLE):
-        carried = Path(folder).expanduser() / source / filename
-        if carried.is_file():
-            return carried
+        offline = Path(folder).expanduser() / source / filename
+        if offline.is_file():
+            return offline
     return _from_hub(source, filename, repo_type)
+
+
+def local_files(source: str | Path | None) -> list[Path]:
+    """The weights of a model that is given as a file or a folder. A hub name has none."""
+    path = Path(source or "").expanduser()
+    if not source or not path.exists():
+        return []
+    return sorted(path.rglob("model*.safetensors")) if path.is_dir() else [path]
+
+
+def model_digest(source: str | Path | None) -> str:
+    """Of a local model's weights, or else of its name."""
+    return digest(local_files(source) or (source and str(source)))
 
 
 def _from_hub(name: str, filename: str, repo_type: str) -> Path:
     import huggingface_hub as hub
+    from huggingface_hub.errors import HfHubHTTPError
 
     try:
         cached = hub.try_to_load_from_cache(name, filename, repo_type=repo_type)
         if isinstance(cached, str):
             return Path(cached)
-        # A download retries for half a minute when there is no network. This asks once.
-        url = hub.hf_hub_url(name, filename, repo_type=repo_type)
-        size = hub.get_hf_file_metadata(url, timeout=_ANSWER_SECONDS).size
-        if size and size > 1e6:
-            logger.info("Downloading %s (%d MB). It is kept for later runs.", name, size // 10**6)
-        return Path(hub.hf_hub_download(name, filename, repo_type=repo_type))
+        logger.info(f"Asking the hub for {filename} of {name}. A download is kept for later runs.")
+        try:
+            return Path(hub.hf_hub_download(name, filename, repo_type=repo_type))
+        except HfHubHTTPError as error:
+            if error.response.status_code != HTTPStatus.UNAUTHORIZED or not hub.get_token():
+                raise
+            logger.warning("The hub refused your token, so gsst asks without it. `hf auth login` renews it.")
+            return Path(hub.hf_hub_download(name, filename, repo_type=repo_type, token=False))
     except Exception as error:  # The client's errors, and those of its HTTP library, share no base class.
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        first = error.__cause__ or error  # The client wraps the hub's answer in general advice.
+        cause = (str(first).strip() or type(first).__name__).splitlines()[0]
         raise WeightsUnavailable(
             f"Cannot download {filename} of {name} ({cause}). Connect to the network, or set "
-            f"{FOLDER_VARIABLE} to a folder that holds {name}/{filename} (see `gsst weights --help`)."
+            f"{FOLDER_VARIABLE} to a folder that holds {name}/{filename} (see `gsst weights`).",
+            f"{name}: {cause}",
         ) from error
 
 

@@ -11,7 +11,7 @@ from gsst.run.atomic import atomic_path
 from gsst.run.outputs import check_outputs
 
 
-def carry_weights(
+def save_offline_weights(
     folder: Path, *, metrics: bool = False, depth_model: bool = False, force: bool = False
 ) -> list[Path]:
     """Fills a folder for GSST_WEIGHTS: VGG-16's first seven layers (7 MB), and more if asked."""

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
-from gsst.networks.vgg_stages import NativeLayer, NativeStem, Pool, Scratch, Stage, TorchLayer, TorchStem
+from gsst.networks.vgg_stages import FusedLayer, NativeLayer, NativeStem, Pool, Scratch, TorchLayer, TorchStem
 from gsst.networks.vgg_weights import (
     DEFAULT_MODEL,
     LAYERS,
@@ -66,13 +66,13 @@ class Vgg16:
         scratch = Scratch()
 
         first, *rest = load_convolutions(weights or self._MODEL, layers, self._LAYERS)
-        self._stems: dict[int, Stage] = {
+        self._stems: dict[int, FusedLayer] = {
             channels: NativeStem(first, channels, scratch, plan[0].name in layers)
             if native
             else TorchStem(first, channels, device, dtype)
             for channels in _IMAGE_CHANNELS
         }
-        self._stages: list[Stage] = []
+        self._stages: list[FusedLayer] = []
         stage_of = {plan[0].name: 0}  # counting the stem
         for layer, convolution in zip(plan[1:], rest, strict=True):
             is_output = layer.name in layers
@@ -126,7 +126,7 @@ class _Pass(_Sweep):
 
     @staticmethod
     def forward(
-        image: Tensor, keep_gates: bool, stages: list[Stage], taps: list[int], precision: torch.dtype
+        image: Tensor, keep_gates: bool, stages: list[FusedLayer], taps: list[int], precision: torch.dtype
     ) -> tuple[Tensor | None, ...]:
         source, maps, all_gates = image, {}, []
         with unrecorded():
@@ -153,7 +153,7 @@ class _Pass(_Sweep):
 
 
 def _image_gradient(
-    stages: list[Stage], taps: list[int], precision: torch.dtype, *tensors: Any
+    stages: list[FusedLayer], taps: list[int], precision: torch.dtype, *tensors: Any
 ) -> Tensor | None:
     """`tensors` are the maps' gradients, and then each stage's gates."""
     map_gradients, all_gates = tensors[: len(taps)], tensors[len(taps) :]

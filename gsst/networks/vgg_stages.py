@@ -17,7 +17,7 @@ from gsst.networks.vgg_weights import Convolution, fold_normalization
 _ops = torch.ops.gsst
 
 
-class Stage(Protocol):
+class FusedLayer(Protocol):
     def forward(self, source: Tensor, keep_gates: bool) -> tuple[Tensor, Tensor | None]: ...
 
     def backward(self, gradient: Tensor, gates: Tensor) -> Tensor: ...

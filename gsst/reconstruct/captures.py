@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from gsst.errors import GsstError
 from gsst.io.capture import Capture, has_poses, load_capture
@@ -25,19 +26,25 @@ def is_capture(path: Path) -> bool:
     return find_splat_file(path) is None if path.is_dir() else is_video(path)
 
 
-def check_outside(capture: Path, *outputs: Path | None) -> None:
-    for output in filter(None, outputs):
-        if capture.is_dir() and output.parent.resolve().is_relative_to(capture.resolve()):
-            raise GsstError(
-                f"{output} is in the capture {capture}, which is never changed. Choose another output."
-            )
-
-
 @dataclass(frozen=True, eq=False)
 class Posed:
     capture: Capture
     unregistered: list[str]  # the pictures for which COLMAP, if it was asked, found no pose
     fingerprint: str  # of the photos' and masks' bytes, the cameras and the points
+
+    @property
+    def sources(self) -> list[Path | None]:
+        return [self.capture.source, *self.capture.photos, *self.capture.masks]
+
+    def facts(self) -> dict[str, Any]:
+        """For the run record."""
+        capture, count = self.capture, len(self.capture.photos)
+        return {
+            "photos": {"given": count + len(self.unregistered), "posed": count},
+            "unregistered": self.unregistered,
+            "masks": sum(map(bool, capture.masks)),
+            "offset": capture.offset and list(capture.offset),
+        }
 
 
 @profiled("open capture")
@@ -68,6 +75,17 @@ def open_capture(
         logger.info(f"The poses lie far from the origin, so the splat's origin is at their ({offset}).")
     # Each joins only where there is one, so that other captures match their checkpoints of any release.
     return Posed(capture, unregistered, digest([*contents, *filter(None, [capture.masks, capture.offset])]))
+
+
+def split_views(origins: list[int], holdout: int) -> tuple[list[int], list[int]]:
+    """`origins` has the photo of each view. A panorama's faces are all trained on, or all held out."""
+    held = set(range(0, max(origins) + 1, holdout)) if holdout else set()
+    if (left := len(set(origins) - held)) < FEWEST_PHOTOS:
+        raise GsstError(
+            f"--holdout {holdout} leaves {left} of {left + len(held)} photos to train on. Leave it out."
+        )
+    trained = [view for view, photo in enumerate(origins) if photo not in held]
+    return trained, [view for view, photo in enumerate(origins) if photo in held]
 
 
 def _photo_folder(path: Path) -> Path:

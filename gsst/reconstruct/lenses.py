@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from gsst.errors import GsstError
-from gsst.io.cameras.calibration import FOUR_RADIAL, Lens
+from gsst.io.cameras.calibration import FOUR_RADIAL, LensModel
 from gsst.reconstruct.panoramas import FACE, face_pixels, panorama_size
 
 # COLMAP lists these models' coefficients in OpenCV's order, leaving out trailing zeros.
@@ -19,7 +19,7 @@ _PROBE_SIDE = 65
 class Optics:
     """A lens and its intrinsics in units of the photo's width and height, so that they hold at any size."""
 
-    lens: Lens
+    lens: LensModel
     focal: tuple[float, float]
     center: tuple[float, float]
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from gsst.io.cameras.calibration import PANORAMA, Lens
+from gsst.io.cameras.calibration import PANORAMA, LensModel
 from gsst.io.capture import Capture
 from gsst.scene.cameras import Cameras
 
@@ -46,7 +46,7 @@ def split_panoramas(capture: Capture) -> tuple[Capture, list[int]]:
             sizes[view], names[view], lenses[view] = (
                 (side, side),
                 f"{names[view]} {name}",
-                Lens(FACE, (index,)),
+                LensModel(FACE, (index,)),
             )
     faces = replace(
         capture,

@@ -23,7 +23,7 @@ class Shot(NamedTuple):
     mask: Tensor | None  # bool [H, W], true for the pixels to use
 
 
-class Photos:
+class PhotoStore:
     """`photos[view]` is the pixels of `photos.shot(view)`. `cameras` took them."""
 
     def __init__(self, capture: Capture, long_side: int, cache_bytes: int) -> None:

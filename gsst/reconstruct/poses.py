@@ -25,6 +25,7 @@ from gsst.io.images.masks import check_mask_shape
 from gsst.io.images.video import sharp_frames
 from gsst.reconstruct.level import levelling_turn
 from gsst.reconstruct.settings import FEWEST_PHOTOS
+from gsst.run.atomic import locked
 
 SMALLEST_SIDE = 1600  # COLMAP is shown pictures of this long side, if they have it and no more is asked for
 _ADVICE = (
@@ -57,8 +58,10 @@ def find_poses(
     pictures = (
         _frames(source, frames, long_side) if isinstance(source, Path) else _photos(source, masks, long_side)
     )
-    with tempfile.TemporaryDirectory(prefix=".gsst-", dir=folder.parent) as scratch:
-        work = Path(scratch, folder.name)
+    with locked(folder, wait=True) as scratch:
+        if folder.exists():  # Another run has just found them.
+            return
+        work = scratch / folder.name
         groups = _write_images(pictures, work, any(masks))
         count = sum(len(group["names"]) for group in groups)
         if count < FEWEST_PHOTOS:

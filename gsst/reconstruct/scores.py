@@ -12,7 +12,7 @@ from gsst.ops.ssim import ssim
 from gsst.pictures.depth import color_depth, depth_limits
 from gsst.pictures.sheets import contact_sheet
 from gsst.profiling import profiled
-from gsst.reconstruct.photos import Photos, without_masked
+from gsst.reconstruct.photos import PhotoStore, without_masked
 from gsst.scene.render import render
 from gsst.scene.splats import Splats
 from gsst.scene.visibility import spread_indices
@@ -23,7 +23,7 @@ def _on_black(photo: Tensor, device: torch.device) -> Tensor:
 
 
 @profiled("score")
-def score(splats: Splats, photos: Photos, views: Sequence[int], near: float) -> dict[str, Any]:
+def score(splats: Splats, photos: PhotoStore, views: Sequence[int], near: float) -> dict[str, Any]:
     """PSNR in dB and SSIM of each view, on black and without its masked pixels, and their means."""
     scores: list[dict[str, Any]] = []
     for view in views:
@@ -43,7 +43,7 @@ def score(splats: Splats, photos: Photos, views: Sequence[int], near: float) -> 
 
 
 @profiled("pictures")
-def comparison_sheet(splats: Splats, photos: Photos, views: Sequence[int], near: float) -> Image.Image:
+def comparison_sheet(splats: Splats, photos: PhotoStore, views: Sequence[int], near: float) -> Image.Image:
     """For up to three of the views, a row: the photo, the render and its depth."""
     pictures = []
     for index in spread_indices(len(views), 3):

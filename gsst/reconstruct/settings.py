@@ -9,6 +9,7 @@ FEWEST_PHOTOS = 3
 
 CAPTURE_SETTINGS = {
     "frames": "frames",
+    "masks": "masks",
     "reconstruct_steps": "steps",
     "reconstruct_resolution": "resolution",
     "reconstruct_gaussians": "gaussians",

@@ -11,7 +11,7 @@ from torch import Tensor
 from gsst.errors import GsstError
 from gsst.io.capture import Capture
 from gsst.profiling import profiled
-from gsst.reconstruct.photos import Photos, Shot, resized_mask
+from gsst.reconstruct.photos import PhotoStore, Shot, resized_mask
 from gsst.reconstruct.triangulate import triangulate
 from gsst.scene.cameras import Cameras
 from gsst.scene.splats import SH_DC, Splats
@@ -26,7 +26,7 @@ _NARROWEST, _WIDEST = 0.001, 0.05  # of a Gaussian's distance from the cameras
 
 
 @profiled("starting points")
-def starting_splats(capture: Capture, photos: Photos, views: Sequence[int], most: int) -> Splats:
+def starting_splats(capture: Capture, photos: PhotoStore, views: Sequence[int], most: int) -> Splats:
     """Round Gaussians of degree 0 on the sparse points, and wherever a photo shows none of those."""
     cameras, points, colors = photos.cameras[views], capture.points, capture.colors
     rounding = 1e-6 * cameras.centers.abs().max() + 1e-12 * math.hypot(*capture.offset or ())
@@ -93,7 +93,7 @@ def _cells(pixels: Tensor, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
     return pixels[:, 1].long().clamp(0, size[1] - 1), pixels[:, 0].long().clamp(0, size[0] - 1)
 
 
-def _always_masked(points: Tensor, photos: Photos, views: Sequence[int]) -> Tensor:
+def _always_masked(points: Tensor, photos: PhotoStore, views: Sequence[int]) -> Tensor:
     """[N] the points that photos show only under their masks. Training would never correct or remove them."""
     masked, shown = torch.zeros(2, len(points), dtype=torch.bool)
     for index in spread_indices(len(views), _MASKED_VIEWS):

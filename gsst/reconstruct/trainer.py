@@ -14,7 +14,7 @@ from gsst.ops.adam import Adam, Group
 from gsst.ops.ssim import l1_ssim
 from gsst.profiling import profiled
 from gsst.reconstruct.growth import choose_rows, split_apart
-from gsst.reconstruct.photos import READ_AHEAD, Photos, as_target, without_masked
+from gsst.reconstruct.photos import READ_AHEAD, PhotoStore, as_target, without_masked
 from gsst.reconstruct.schedule import Schedule
 from gsst.reconstruct.settings import ReconstructSettings
 from gsst.reconstruct.start import camera_distances
@@ -49,7 +49,7 @@ class Reconstructor:
 
     def __init__(
         self,
-        photos: Photos,
+        photos: PhotoStore,
         views: Sequence[int],
         start: Splats,
         settings: ReconstructSettings,

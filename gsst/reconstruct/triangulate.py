@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from gsst.io.capture import Capture
-from gsst.reconstruct.photos import Photos, Shot
+from gsst.reconstruct.photos import PhotoStore, Shot
 from gsst.scene.cameras import Cameras
 from gsst.scene.visibility import spread_indices
 
@@ -23,7 +23,7 @@ _SMALLEST_ANGLE = 0.02  # between a point's two rays, in radians
 
 def triangulate(capture: Capture, views: Sequence[int]) -> tuple[Tensor, Tensor]:
     """Points [P, 3] and their colours [P, 3] in 0..1, from these views alone. There may be none."""
-    photos = Photos(capture, _FEATURE_SIDE, cache_bytes=0)
+    photos = PhotoStore(capture, _FEATURE_SIDE, cache_bytes=0)
     cameras = photos.cameras[views]
 
     @lru_cache(maxsize=2 * _MOST_PAIRS)

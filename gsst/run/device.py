@@ -1,6 +1,8 @@
 """Which device a job runs on."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -25,3 +27,14 @@ def choose_device(name: str | torch.device | None = "auto") -> torch.device:
     if obstacle := gpu_obstacle(int(index) if colon else None):
         raise GsstError(f"Cannot use {name}: {obstacle}. To run on the CPU, use --device cpu.")
     return torch.device("cuda", int(index) if colon else torch.cuda.current_device())
+
+
+@contextmanager
+def plain_modes() -> Iterator[None]:
+    """Sets aside autocast and inference mode: a job chooses its own precision, and needs gradients."""
+    with (
+        torch.inference_mode(False),
+        torch.autocast("cpu", enabled=False),
+        torch.autocast("cuda", enabled=False),
+    ):
+        yield

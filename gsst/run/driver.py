@@ -1,17 +1,19 @@
 """The one loop that runs a stepping job: progress, checkpoints, resuming, signals and a live view."""
 
 import logging
+import signal
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol
 
 from torch import Tensor
 
 from gsst.run.checkpoint import Checkpoint
-from gsst.run.memory import reusing_memory
-from gsst.run.progress import Cost, progress_bar
+from gsst.run.progress import Cost, Progress, progress_bar
 from gsst.run.signals import held_signals
 
 _SECONDS_BETWEEN_CHECKPOINTS = 30
@@ -37,6 +39,15 @@ class Job(Protocol):
     def load_state_dict(self, state: dict[str, Tensor], /) -> None: ...
 
 
+@dataclass(frozen=True)
+class Watcher:
+    """How a page or another thread follows a job and stops it. The job's own thread makes the calls."""
+
+    on_step: Callable[[Progress], None] | None = None
+    on_look: Callable[[Any], None] | None = None  # about once a second, with the job, to read its `splats`
+    stop: threading.Event = field(default_factory=threading.Event)  # set it for what Ctrl-C does
+
+
 @dataclass
 class Outcome:
     finished: bool
@@ -57,19 +68,18 @@ def drive(
     job: Job,
     title: str,
     checkpoint: Checkpoint | None = None,
-    look: Callable[[], None] | None = None,
+    watcher: Watcher | None = None,
     cost: Cost | None = None,
     agree: Callable[[bool], bool] = bool,
 ) -> Iterator[Outcome]:
     """Steps `job` to its end or to a signal, then runs the block, which saves the result.
 
     Signals wait for the block, after which they raise Stopped. The checkpoint goes only when a finished job's
-    block has succeeded. `look` is called between steps, about once a second. `cost` makes the time
-    left right for a job whose steps grow. Where several processes step together, `agree` turns "a signal
-    came to this one" into "a signal came to any".
+    block has succeeded. `cost` makes the time left right for a job whose steps grow. Where several processes
+    step together, `agree` turns "a signal came to this one" into "a signal came to any".
     """
     earlier_seconds = _resume(job, checkpoint) if checkpoint else 0.0
-    started = time.monotonic()
+    started, watcher = time.monotonic(), watcher or Watcher()
 
     def seconds() -> float:
         return earlier_seconds + time.monotonic() - started
@@ -77,15 +87,21 @@ def drive(
     def save() -> bool:
         return checkpoint is not None and checkpoint.save(job.state_dict(), seconds())
 
-    chores = [_Chore(look, _SECONDS_BETWEEN_LOOKS, _LARGEST_SHARE)] if look else []
+    chores = []
+    if watcher.on_look:
+        chores.append(_Chore(partial(watcher.on_look, job), _SECONDS_BETWEEN_LOOKS, _LARGEST_SHARE))
     if checkpoint and checkpoint.every is None:
         chores.append(_Chore(save, _SECONDS_BETWEEN_CHECKPOINTS, _LARGEST_SHARE))
     elif checkpoint and checkpoint.every is not None:
         chores.append(_Chore(save, checkpoint.every, largest_share=float("inf")))
 
     with held_signals() as stop:
-        with reusing_memory(), progress_bar(title, job.total_steps, job.steps_done, cost) as advance:
-            while job.steps_done < job.total_steps and not agree(bool(stop)):
+        with progress_bar(title, job.total_steps, job.steps_done, cost, watcher.on_step) as advance:
+            while job.steps_done < job.total_steps:
+                if watcher.stop.is_set() and not stop:
+                    stop.receive(signal.SIGINT)
+                if agree(bool(stop)):
+                    break
                 job.step()
                 advance()
                 for chore in chores:

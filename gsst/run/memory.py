@@ -57,7 +57,7 @@ def check_host_memory(least_bytes: float, remedy: str) -> None:
 def reusing_memory() -> Iterator[None]:
     """Keeps glibc from handing freed pages back after each step, only to fault them in again in the next.
 
-    Afterwards its thresholds are those that it reaches by itself once a large block has been freed.
+    Its earlier settings cannot be read or restored, so this is only for a program that owns its process.
     """
     if platform.libc_ver()[0] != "glibc":
         yield

@@ -14,6 +14,8 @@ from gsst.run.atomic import atomic_path
 
 _FORMAT, _VERSION = "gsst run record", 1
 
+Record = dict[str, Any]
+
 
 class Recorder:
     """Make it when a run starts."""
@@ -21,7 +23,7 @@ class Recorder:
     def __init__(self, device: torch.device) -> None:
         self.device, self.started = device, time.monotonic()
 
-    def record(self, method: str, *, finished: bool = True, **facts: Any) -> dict[str, Any]:
+    def record(self, method: str, *, finished: bool = True, **facts: Any) -> Record:
         """The record as it stands. `facts` are JSON values."""
         on_gpu = self.device.type == "cuda"
         return {
@@ -47,12 +49,12 @@ class Recorder:
         }
 
 
-def write_record(record: dict[str, Any], path: Path) -> None:
+def write_record(record: Record, path: Path) -> None:
     with atomic_path(path) as temporary:
         temporary.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
 
 
-def read_record(path: Path) -> dict[str, Any] | None:
+def read_record(path: Path) -> Record | None:
     """None where `path` holds no run record."""
     try:
         record = json.loads(path.read_bytes())

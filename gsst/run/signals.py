@@ -52,12 +52,19 @@ def held_signals() -> Iterator[StopRequest]:
 @contextmanager
 def raised_signals() -> Iterator[None]:
     """Within the block, a signal raises Stopped, so that temporary files and subprocesses are cleaned up."""
+    received = []
 
     def stop(number: int) -> None:
+        received.append(number)
         raise Stopped(number)
 
     with _handled_by(stop):
-        yield
+        try:
+            yield
+        except Exception as error:
+            if received:  # A library that is stopped while it loads reports an error of its own.
+                raise Stopped(received[0]) from error
+            raise
 
 
 @contextmanager

@@ -2,9 +2,10 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import layer_norm, normalize, pad
+from torch.nn.functional import layer_norm, pad
 
 from gsst.profiling import profiled
+from gsst.scene.rotations import quats_to_matrices
 from gsst.stylos.blocks import Block, LayerNorm, Mlp
 from gsst.stylos.config import Sizes
 
@@ -45,16 +46,10 @@ class CameraHead(nn.Module):
 
 def decode_poses(poses: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
     """[..., 9] to world-to-camera matrices [..., 4, 4] and intrinsics in pixels [..., 3, 3]."""
-    x, y, z, w = normalize(poses[..., 3:7], dim=-1).unbind(-1)
-    tx, ty, tz = poses[..., :3].unbind(-1)
-    rows = [
-        *(1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w), tx),
-        *(2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w), ty),
-        *(2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y), tz),
-    ]
-    viewmats = pad(pad(torch.stack(rows, -1), (0, 3)), (0, 1), value=1).unflatten(-1, (4, 4))
+    top = torch.cat([quats_to_matrices(poses[..., 3:7].roll(1, -1)), poses[..., :3, None]], -1).flatten(-2)
+    viewmats = pad(pad(top, (0, 3)), (0, 1), value=1).unflatten(-1, (4, 4))
     across_y, across_x = (1 / ((poses[..., 7:] / 2).tan() + FOCAL_EPSILON)).unbind(-1)
-    zero = torch.zeros_like(x)
+    zero = torch.zeros_like(across_x)
     rows = [across_x * (width / 2), zero, zero + width / 2, zero, across_y * (height / 2), zero + height / 2]
     return viewmats, torch.stack([*rows, zero, zero, zero + 1], -1).unflatten(-1, (3, 3))
 

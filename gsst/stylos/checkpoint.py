@@ -42,7 +42,7 @@ def load_model(
 ) -> StylosModel:
     """A model for inference, from a folder, a file in one, or a hub repository.
 
-    Every tensor must be there and fit. Each goes from the mapped file straight to its device and type.
+    Each of its tensors must be there and fit. Each goes from the mapped file straight to its device and type.
     """
     check_value("precision", precision, Precision)
     device = choose_device(device)
@@ -118,7 +118,9 @@ def _find(source: str | Path, filename: str) -> Path:
             return locate(source, f"{PUBLISHED_FOLDER}/{filename}", repo_type="dataset")
         return locate(source, filename)
     except WeightsUnavailable as error:
-        raise WeightsUnavailable(f"{error} Or give a downloaded copy with --checkpoint FOLDER.") from error
+        raise WeightsUnavailable(
+            f"{error} Or give the folder of a downloaded copy as the checkpoint."
+        ) from error
 
 
 def _read_json(path: Path) -> Any:
@@ -156,7 +158,10 @@ def split_into_parameters(model: nn.Module, tensors: dict[str, Tensor], path: Pa
     if missing := wanted.keys() - tensors.keys():
         raise mismatch(f"it lacks the tensor {some(missing)}")
     if extra := tensors.keys() - wanted.keys():
-        raise mismatch(f"the model has no place for the tensor {some(extra)}")
+        # The authors load their checkpoint non-strictly, and it is older than their code.
+        logger.warning(
+            f"{path} has the tensor {some(extra)}, which the model has no place for. It is not used."
+        )
     parts: dict[str, Tensor] = {}
     for stored, names in wanted.items():
         tensor, (rows, *rest) = tensors[stored], model.get_parameter(names[0]).shape

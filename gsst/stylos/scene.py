@@ -1,6 +1,7 @@
 """Encode a scene once, then restyle it as often as you like."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from gsst.io.images import Picture, load_image
 from gsst.ops.voxel import Voxels, group_voxels
 from gsst.profiling import profiled
 from gsst.run.memory import on_out_of_memory
+from gsst.run.progress import progress_bar
 from gsst.scene.cameras import Cameras
 from gsst.scene.splats import SH_DC, Splats
 from gsst.settings import check_value
@@ -124,3 +126,23 @@ def _check_finite(what: str, *tensors: Tensor) -> None:
         raise GsstError(
             f"The model predicted {what} that are not finite. Try --precision full, or another checkpoint."
         )
+
+
+@contextmanager
+def counted_in_layers(model: StylosModel) -> Iterator[None]:
+    """Shows the progress of one pass, which takes minutes on a CPU."""
+    config = model.config
+    style_blocks = getattr(model.style_aggregator, f"{model.style_aggregator.spans[-1]}_blocks")
+    stages = [
+        *model.aggregator.global_blocks[: config.taps[-1] + 1],
+        model.gaussian_param_head,
+        model.depth_head,
+        *style_blocks[: config.style_taps[-1] + 1],
+        model.style_gaussian_param_head,
+    ]
+    with ExitStack() as stack:
+        if model.device.type == "cpu":
+            advance = stack.enter_context(progress_bar("Stylos", len(stages)))
+            for stage in stages:
+                stack.enter_context(stage.register_forward_hook(lambda *_: advance()))
+        yield

@@ -83,6 +83,11 @@ class LiveView:
         self._status.value, self._status.visible = _printable(status), bool(status)
         self._wake.set()
 
+    def follow(self, job: Any) -> None:
+        """Shows a stepping job's scene so far, if anyone is looking."""
+        if self.watched:
+            self.update(job.splats, f"Step {job.steps_done} of {job.total_steps}")
+
     def wait(self) -> None:
         """Returns at Ctrl-C."""
         with suppress(KeyboardInterrupt):

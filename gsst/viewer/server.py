@@ -5,7 +5,7 @@ import ipaddress
 import re
 import socket
 from contextlib import redirect_stdout
-from functools import partial
+from threading import Lock
 from typing import Any
 
 from gsst.errors import GsstError
@@ -13,6 +13,7 @@ from gsst.viewer.settings import ServerSettings
 
 # Any port, so that the page also works at the near end of an SSH tunnel.
 _LOCAL_PAGES = re.compile(r"https?://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?")
+_starting = Lock()  # two threads must not swap `websockets.serve` at once
 
 
 def start_server(settings: ServerSettings) -> Any:
@@ -28,19 +29,26 @@ def start_server(settings: ServerSettings) -> Any:
             """viser would open a public tunnel at any client's request."""
 
     address, port = _free_address(settings)
-    # A browser lets any web site open a socket to loopback, and viser has no setting to check who is asking.
-    serve = websockets.serve
-    if ipaddress.ip_address(address).is_loopback:
-        websockets.serve = partial(serve, origins=[_LOCAL_PAGES, None])  # type: ignore[assignment, misc]
-    try:
-        with redirect_stdout(io.StringIO()):  # viser's banner
-            return Server(address, port, label="gsst", verbose=False)
-    finally:
-        websockets.serve = serve  # type: ignore[misc]
+    with _starting:
+        serve = websockets.serve
+
+        def serve_privately(handler: Any, *arguments: Any, **options: Any) -> Any:
+            """A browser lets any site open a socket to loopback, and viser never checks who asks."""
+            if getattr(handler, "__module__", "").startswith("viser."):  # and not a server of the host's
+                options["origins"] = [_LOCAL_PAGES, None]
+            return serve(handler, *arguments, **options)
+
+        if ipaddress.ip_address(address).is_loopback:
+            websockets.serve = serve_privately  # type: ignore[assignment, misc]
+        try:
+            with redirect_stdout(io.StringIO()):  # viser's banner
+                return Server(address, port, label="gsst", verbose=False)
+        finally:
+            websockets.serve = serve  # type: ignore[misc]
 
 
 def stop_server(server: Any) -> None:
-    with redirect_stdout(io.StringIO()):
+    with _starting, redirect_stdout(io.StringIO()):
         server.stop()
 
 
@@ -65,5 +73,5 @@ def _free_address(settings: ServerSettings) -> tuple[str, int]:
         else:
             return str(address[0]), port
     raise GsstError(
-        f"Cannot serve on {settings.host!r}, port {settings.port}: {problem}. Change --host or --port."
+        f"Cannot serve on {settings.host!r}, port {settings.port}: {problem}. Choose another host or port."
     )

@@ -86,9 +86,7 @@ def test_reconstruct_grows_and_resumes(here, gpu, alpha, monkeypatch):
 
 
 @OLD_AND_NEW_CARDS
-def test_stylos_and_refining(command, here, tiny_checkpoint, gpu, backend, monkeypatch):
-    if backend == "emulator":  # the early check loads VGG on the CPU, whose kernels the emulator has replaced
-        monkeypatch.setattr("gsst.jobs.styles.Look.check", lambda _: None)
+def test_stylos_and_refining(command, here, tiny_checkpoint, gpu):
     write_photos(here / "photos", count=2)
     flags = ["--method=stylos", "--refine", "--style=blue.png", "--strength=0.5"]
     options = SMALL | {"scene": "photos", "checkpoint": tiny_checkpoint, "resolution": 42}

@@ -5,7 +5,7 @@ import pytest
 from gsst.gast.settings import Box
 from gsst.gast.styles import Style
 from gsst.io.capture import load_capture
-from gsst.reconstruct.photos import Photos
+from gsst.reconstruct.photos import PhotoStore
 from gsst.reconstruct.settings import ReconstructSettings
 from gsst.reconstruct.trainer import Reconstructor
 from python_tests.devices.pretend_gpu import pretend_gpu
@@ -38,7 +38,7 @@ def test_gast_waits_only_in_the_first_step_on_a_view(random_vgg, options, monkey
 
 @pytest.mark.parametrize("alpha", [False, True])
 def test_reconstruction_waits_only_in_the_first_step_on_a_view(tmp_path, alpha):
-    photos = Photos(load_capture(write_capture(tmp_path, alpha=alpha)), 64, 1 << 20)
+    photos = PhotoStore(load_capture(write_capture(tmp_path, alpha=alpha)), 64, 1 << 20)
     with pretend_gpu() as waits:
         job = Reconstructor(photos, range(3), speckled_wall().to("cuda"), ReconstructSettings())
         assert waits_in_a_round(job, waits, 3).count(TILE_LISTS) == 3

@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 
 from gsst.io.capture import load_capture
 from gsst.io.images import load_image, load_photo_mask
-from gsst.reconstruct.photos import Photos
+from gsst.reconstruct.photos import PhotoStore
 from python_tests.io.samples import write_colmap
 
 # Four quarters of different colours, as the sensor saw them.
@@ -45,7 +45,7 @@ def test_the_cameras_shapes_tell_whether_the_poses_are_of_upright_photos(tmp_pat
     cameras = [(view, 0, "", *pixels.shape[1::-1], (50, 30, 30)) for view, pixels in enumerate(expected)]
     views = [(f"{turn}.jpg", view, (1, 0, 0, 0, view, 0, 0)) for view, turn in enumerate((1, 3, 6, 8))]
     write_colmap(tmp_path / "sparse/0", cameras, views)
-    photos = Photos(load_capture(tmp_path), 96, 0)
+    photos = PhotoStore(load_capture(tmp_path), 96, 0)
     for view, pixels in enumerate(expected):
         assert_shows(photos[view].numpy(), pixels)
 

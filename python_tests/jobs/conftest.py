@@ -5,6 +5,7 @@ from gsst.io.images import save_png
 from gsst.io.splats import save
 from python_tests.gast.scenes import cameras, painting, wall
 from python_tests.networks.conftest import random_vgg  # noqa: F401
+from python_tests.training.conftest import made  # noqa: F401
 
 
 @pytest.fixture

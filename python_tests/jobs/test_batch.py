@@ -12,8 +12,7 @@ import gsst
 from gsst.gast import targets
 from gsst.gast.stylizer import Stylizer
 from gsst.io.cameras import save_cameras
-from gsst.jobs import batch, reconstruct
-from gsst.jobs.pairs import list_pairs
+from gsst.jobs import batch, evaluate, gast, reconstruct, stylize
 from gsst.networks import vgg
 from gsst.stylos import checkpoint, scene
 from python_tests.metrics.scenes import cameras_at, sheet
@@ -84,7 +83,7 @@ def test_the_table_survives_a_failing_pair_and_a_second_run_does_only_that(
     arguments = ["batch", "--scene", splat_files(tmp_path)[0], "--style", styles, "-o", tmp_path / "out"]
     arguments += ["--steps", 2, "--resolution", 64, "--style-depth", "relief", "--score-resolution", 64]
     arguments += ["--score-frames", 1, "--no-score-lpips"]
-    calls = count_calls(monkeypatch, (batch, "run_request"), (batch, "evaluate"))
+    calls = count_calls(monkeypatch, (gast, "run"), (evaluate, "_beside_original"))
     assert run(*arguments) == 1
     printed = capsys.readouterr()
     assert "1 of 2 pairs failed" in printed.err and "[red]" in printed.out
@@ -93,9 +92,9 @@ def test_the_table_survives_a_failing_pair_and_a_second_run_does_only_that(
     assert "not a picture" in bad["error"] and float(mean["sifid"]) == float(good["sifid"]) > 0
 
     shutil.copy(made / "styles/photo1.png", styles / "broken.png")
-    assert run(*arguments) == 0 and calls == {"run_request": 3, "evaluate": 2}
-    assert run(*arguments) == 0 and calls == {"run_request": 3, "evaluate": 2}
-    assert run(*arguments, "--score-resolution", 72) == 0 and calls == {"run_request": 3, "evaluate": 4}
+    assert run(*arguments) == 0 and calls == {"run": 3, "_beside_original": 2}
+    assert run(*arguments) == 0 and calls == {"run": 3, "_beside_original": 2}
+    assert run(*arguments, "--score-resolution", 72) == 0 and calls == {"run": 3, "_beside_original": 4}
     for change in (["--steps", 3], ["--seed", 1]):
         assert run(*arguments, *change) == 1
         assert "from other inputs or settings" in capsys.readouterr().err
@@ -119,14 +118,14 @@ def test_a_stopped_pair_goes_on_from_its_checkpoint(made, tmp_path, monkeypatch)
 
 
 def logged_batch(scenes, styles, folder, options):
-    real = batch.run_request
+    real = stylize.run
 
-    def logged(method, request):
+    def logged(spec, cache):
         with (folder / f"rank{os.environ['RANK']}.txt").open("a") as log:
-            print(request.destination.output.relative_to(folder / "out"), file=log)
-        return real(method, request)
+            print(spec.destination.output.relative_to(folder / "out"), file=log)
+        return real(spec, cache)
 
-    batch.run_request = logged
+    stylize.run = logged
     result = gsst.stylize_batch(scenes, styles, folder / "out", **options)
     assert (len(result.rows), len(result.failed)) == (6, 2)
 
@@ -160,8 +159,8 @@ def test_clashing_names_are_told_apart(tmp_path):
     for path in scenes + styles:
         path.parent.mkdir(exist_ok=True)
         path.touch()
-    pairs = list_pairs(scenes, styles, tmp_path / "out", ".spz", {})
-    assert [str(pair) for pair in pairs] == [
+    pairs = batch.BatchSpec.of({"scene": scenes, "style": styles, "output": tmp_path / "out"}).pairs
+    assert [pair.name for pair in pairs] == [
         f"{row}_point_cloud/{column}" for row in "ab" for column in ("sea_jpg", "Sea_png", "sea_views")
     ]
 

@@ -50,7 +50,7 @@ def test_a_flag_beats_the_file_which_beats_the_preset(here, random_vgg, saved):
         (b"strength = 7", "strength must be a number from 0 to 2"),
         (b"[gast]\nsteps = 1", "Remove the heading [gast]"),
         (b"stroke-size = 1\nstroke_size = 2", "given twice"),
-        (b"version = 2", "Upgrade gsst"),
+        (b"version = 3", "Upgrade gsst"),
         (b"steps 3", "line 1"),
         ("steps = 3".encode("utf-16"), "UTF-8"),
     ],

@@ -67,16 +67,22 @@ def test_a_signal_saves_the_result_so_far_and_resuming_ends_alike(
 def test_resuming_after_a_kill_ends_alike(command, here, unbroken, capsys):
     killed = subprocess.run([sys.executable, "-c", KILLED_IN_STEP_THREE, *command(save_every=0)])
     assert killed.returncode == -signal.SIGKILL
-    assert set(files_in(here / "out")) == {"a.resume.safetensors"}
+    assert {name for name in files_in(here / "out") if name[0] != "."} == {"a.resume.safetensors"}
+    assert list(here.glob("out/.gsst-*"))
     assert stylize(command("--resume")) == 0
+    assert not list(here.glob("out/.*"))
     assert "Resuming at step 3 of 4" in capsys.readouterr().err
     assert (here / "out/a.ply").read_bytes() == unbroken
 
 
-def test_resuming_with_no_checkpoint_starts_afresh_but_replaces_nothing(command, here, unbroken):
+def test_a_script_can_always_pass_resume(command, here, unbroken, monkeypatch, capsys):
     assert stylize(command("--resume")) == 0
     assert (here / "out/a.ply").read_bytes() == unbroken
-    assert stylize(command("--resume")) == 1
+    files = files_in(here)
+    before_step(monkeypatch, Stylizer, 0, lambda _: pytest.fail("started again"))
+    assert stylize(command("--resume")) == 0 and "finished already" in capsys.readouterr().err
+    assert stylize(command("--resume", seed=1)) == 1 and "seed was 0" in capsys.readouterr().err
+    assert files_in(here) == files
 
 
 def test_other_inputs_and_a_plain_rerun_are_refused(command, here, interrupted, capsys):
@@ -114,7 +120,7 @@ def test_no_file_is_replaced_without_force(command, here, name):
     assert files_in(here / "out") == {name: b"mine"}
 
 
-@pytest.mark.parametrize("output", ["in/wall.ply", "red.ply", "in/cameras.ply"])
+@pytest.mark.parametrize("output", ["in/wall.ply", "red.ply"])
 def test_no_input_is_replaced_even_by_a_side_file(command, here, capsys, output):
     files = files_in(here)
     assert stylize(command("--force", output=output)) == 1
@@ -132,7 +138,7 @@ def test_a_file_that_appears_during_the_run_is_kept_and_so_is_the_result(
 
 
 def test_a_result_beyond_its_format_is_saved_as_a_ply(command, here, unbroken, monkeypatch):
-    def only_ply(splats, path):
+    def only_ply(splats, path, compatible):
         if path.suffix != ".ply":
             raise DoesNotFit("too large")
         save(splats, path)

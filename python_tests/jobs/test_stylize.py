@@ -51,9 +51,9 @@ def test_the_output_is_named_after_scene_and_style_by_default(command, here):
     assert (here / "wall_red.ply").exists()
 
 
-def test_help_lists_every_setting_without_importing_torch():
+def test_the_full_help_lists_every_setting_without_importing_torch():
     program = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules))\n"
-    program += "from gsst.cli.main import main; main(['stylize', '--help'])"
+    program += "from gsst.cli.main import main; main(['stylize', '--help-all'])"
     done = subprocess.run(
         [sys.executable, "-c", program], capture_output=True, text=True, env={"COLUMNS": "200"}
     )

@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 
 import gsst
-from gsst.jobs import batch
 from gsst.metrics.scores import Scores
 from gsst.networks.hub import WeightsUnavailable
 from python_tests.networks.conftest import empty_hub  # noqa: F401
@@ -46,7 +45,7 @@ def test_an_old_batch_is_scored_again_once_and_not_painted_again(scoring_weights
     numbers = {name: value for name, value in old["scores"].items() if value is not None}
     assert {name: row[name] for name in numbers} == pytest.approx(numbers, rel=0.02, abs=1e-4)
 
-    monkeypatch.setattr(batch, "evaluate", lambda *_, **__: pytest.fail("scored a second time"))
+    monkeypatch.setattr("gsst.jobs.evaluate.run", lambda *_, **__: pytest.fail("scored a second time"))
     assert run_batch().rows == [row]
 
 

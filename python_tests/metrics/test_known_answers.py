@@ -11,7 +11,7 @@ from gsst.metrics.content import content_kept, layout_kept
 from gsst.metrics.geometry import center_shift, check_same_frame, shape_change
 from gsst.metrics.pixels import contrast, speckle
 from gsst.metrics.shots import Shot, choose_stations
-from gsst.metrics.style import Moments, frechet_distance, patch_distance
+from gsst.metrics.style import NormalFit, frechet_distance, patch_distance
 from gsst.ops.match import prepare_keys
 from gsst.scene.splats import Splats
 from python_tests.metrics import scenes
@@ -29,13 +29,13 @@ def random_picture(seed=0):
 
 
 def test_frechet_distance_of_two_dimensional_gaussians():
-    first = Moments(torch.tensor([1.0, 2]).double(), torch.tensor([[2.0, 1], [1, 3]]).double())
-    second = Moments(torch.tensor([4.0, 6]).double(), torch.tensor([[5.0, -2], [-2, 1]]).double())
+    first = NormalFit(torch.tensor([1.0, 2]).double(), torch.tensor([[2.0, 1], [1, 3]]).double())
+    second = NormalFit(torch.tensor([4.0, 6]).double(), torch.tensor([[5.0, -2], [-2, 1]]).double())
     # For a 2x2 matrix M, tr(M^1/2) = sqrt(tr M + 2 sqrt(det M)). Here tr M = 9 and det M = 5.
     assert frechet_distance(first, second) == pytest.approx(25 + 11 - 2 * math.sqrt(9 + 2 * math.sqrt(5)))
-    singular = Moments.of(torch.tensor([[0.0, 7], [2, 7]]))
+    singular = NormalFit.of(torch.tensor([[0.0, 7], [2, 7]]))
     assert frechet_distance(singular, singular) == pytest.approx(0, abs=1e-9)
-    assert frechet_distance(singular, Moments.of(torch.tensor([[1.0, 7], [1, 7]]))) == pytest.approx(2)
+    assert frechet_distance(singular, NormalFit.of(torch.tensor([[1.0, 7], [1, 7]]))) == pytest.approx(2)
 
 
 def test_patch_distance_is_one_less_the_nearest_cosine():

@@ -18,6 +18,5 @@ def empty_hub(tmp_path, monkeypatch):
 
     monkeypatch.delenv("GSST_WEIGHTS", raising=False)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("huggingface_hub.get_hf_file_metadata", unreachable)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
     return tmp_path / "cache"

@@ -1,4 +1,6 @@
-import socket
+from functools import partial
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 
 import huggingface_hub
 import pytest
@@ -7,6 +9,7 @@ from safetensors.torch import save_file
 
 from gsst.errors import GsstError
 from gsst.networks import hub
+from gsst.networks.depth import style_depth
 from gsst.networks.vgg import Vgg16
 
 
@@ -38,16 +41,58 @@ def test_a_carried_folder_comes_first(empty_hub, tmp_path, monkeypatch):
         hub.locate("other/model")
 
 
-def test_a_dead_network_is_not_retried(tmp_path, monkeypatch):
-    with socket.socket() as unanswered:
-        unanswered.bind(("127.0.0.1", 0))
-        url = f"http://127.0.0.1:{unanswered.getsockname()[1]}/file"
-        monkeypatch.setattr(huggingface_hub, "hf_hub_url", lambda *_, **__: url)
+@pytest.fixture
+def answers(tmp_path, monkeypatch):
+    """A hub on loopback. It gives the statuses put in this list first, and refuses any token."""
+    statuses, body = [], save_model(tmp_path / "served").read_bytes()
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(
+                401 if "Authorization" in self.headers else statuses.pop(0) if statuses else 200
+            )
+            for name, value in {"X-Repo-Commit": "0" * 40, "ETag": "a1", "Content-Length": len(body)}.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Hub) as server:
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        options = {"endpoint": f"http://127.0.0.1:{server.server_port}", "cache_dir": tmp_path / "cache"}
         monkeypatch.setattr(
-            huggingface_hub, "hf_hub_download", lambda *_, **__: pytest.fail("it would retry")
+            huggingface_hub, "hf_hub_download", partial(huggingface_hub.hf_hub_download, **options)
         )
-        with pytest.raises(hub.WeightsUnavailable):
-            hub.locate("some/model")
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+        monkeypatch.setattr("huggingface_hub.constants.HF_TOKEN_PATH", str(tmp_path / "no token"))
+        monkeypatch.setattr("time.sleep", lambda _: None)
+        monkeypatch.delenv("HF_TOKEN", raising=False)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield statuses
+        server.shutdown()
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_busy_hub_is_asked_again(answers, status):
+    answers += [status, status]
+    assert set(hub.load_weights("some/model")) == {"a", "b"} and not answers
+
+
+def test_a_stale_token_does_not_keep_a_public_model_away(answers, monkeypatch, caplog):
+    monkeypatch.setenv("HF_TOKEN", "made-up")
+    assert set(hub.load_weights("some/model")) == {"a", "b"}
+    assert "refused your token" in caplog.text
+
+
+def test_falling_back_on_relief_gives_the_cause(answers, caplog):
+    answers += [503] * 99
+    assert style_depth(torch.rand(8, 8, 3), "auto", "some/model").source == "relief"
+    assert "503" in caplog.records[-1].getMessage()
 
 
 def test_names_what_is_wrong_with_local_weights(empty_hub, tmp_path):

@@ -6,7 +6,7 @@ from gsst.io.capture import load_capture
 from gsst.io.images import save_png
 from gsst.jobs.viewpoints import resolve_views
 from gsst.reconstruct.growth import choose_rows, split_apart
-from gsst.reconstruct.photos import Photos
+from gsst.reconstruct.photos import PhotoStore
 from gsst.reconstruct.scores import score
 from gsst.reconstruct.triangulate import triangulate
 from gsst.scene.render import render
@@ -91,7 +91,7 @@ def test_masked_pixels_count_for_nothing_in_a_score(tmp_path):
     left = (torch.arange(64) < 20).expand(48, 64)
     save_png(torch.where(left, 0.2, 1.0), tmp_path / "images/00.png")
     save_png(left.float(), tmp_path / "masks/00.png")
-    photos = Photos(load_capture(tmp_path), 64, 0)
+    photos = PhotoStore(load_capture(tmp_path), 64, 0)
     assert score(speckled_wall()[:0], photos, [0], 0.1)["psnr"] == pytest.approx(13.979, abs=1e-3)
 
 
@@ -128,7 +128,7 @@ def test_held_out_photos_are_not_trained_on(tmp_path):
 def test_psnr_has_its_known_value(tmp_path):
     write_capture(tmp_path)
     save_png(torch.full((48, 64, 3), 0.2), tmp_path / "images/00.png")
-    photos = Photos(load_capture(tmp_path), 64, 0)
+    photos = PhotoStore(load_capture(tmp_path), 64, 0)
     assert score(speckled_wall()[:0], photos, [0], 0.1)["psnr"] == pytest.approx(13.979, abs=1e-3)
 
 

@@ -8,7 +8,7 @@ import gsst
 from gsst.io.capture import load_capture
 from gsst.io.images import save_png
 from gsst.reconstruct.panoramas import split_panoramas
-from gsst.reconstruct.photos import Photos
+from gsst.reconstruct.photos import PhotoStore
 from gsst.scene.paths import look_at
 from gsst.scene.render import render
 from python_tests.io.scenes import rotations, write_ply
@@ -52,7 +52,7 @@ def capture(tmp_path):
 @pytest.mark.parametrize("long_side", [16, 99])
 def test_each_face_shows_what_its_camera_sees(capture, long_side):
     faces, origins = split_panoramas(load_capture(capture))
-    photos = Photos(faces, long_side, 0)
+    photos = PhotoStore(faces, long_side, 0)
     for view in range(36):
         assert (photos[view] / 255 - pinhole_truth(photos.cameras[view])).abs().mean() < 0.006
     forwards = faces.cameras.viewmats[torch.tensor(origins) == 2, 2, :3]
@@ -62,7 +62,7 @@ def test_each_face_shows_what_its_camera_sees(capture, long_side):
 def test_a_panoramas_mask_reaches_its_faces(capture):
     save_png((torch.arange(48) < 34).float()[:, None].expand(48, 96), capture / "masks/0.png")  # its tripod
     faces, _ = split_panoramas(load_capture(capture))
-    photos = Photos(faces, 99, 0)
+    photos = PhotoStore(faces, 99, 0)
     masks = {name: photos.shot(view).mask for view, name in enumerate(faces.cameras.names)}
     assert masks["0.png up"].all() and not masks["0.png down"][4:-4, 4:-4].any() and masks["1.png up"] is None
 

@@ -7,7 +7,7 @@ import torch
 from gsst.errors import GsstError
 from gsst.io.capture import Capture, Lens, load_capture
 from gsst.io.images import load_photo, save_png
-from gsst.reconstruct.photos import READ_AHEAD, Photos
+from gsst.reconstruct.photos import READ_AHEAD, PhotoStore
 from gsst.scene.cameras import Cameras
 from python_tests.reconstruct.captures import write_capture
 
@@ -41,7 +41,7 @@ def pixel_centers(width, height):
 def photos_through(lens, image, path, long_side=100):
     save_png(image, path)
     cameras = Cameras(torch.eye(4)[None], K[None], ((200, 150),))
-    return Photos(Capture(cameras, (path,), (lens,), None, None, path), long_side, 0)
+    return PhotoStore(Capture(cameras, (path,), (lens,), None, None, path), long_side, 0)
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_a_thousand_photos_are_read_on_demand_and_only_a_cache_is_kept(tmp_path,
     many = replace(
         one, cameras=one.cameras[[0] * 1000], photos=one.photos[:1] * 1000, lenses=one.lenses[:1] * 1000
     )
-    photos = Photos(many, 64, cache_bytes=10 * 64 * 48 * 3)
+    photos = PhotoStore(many, 64, cache_bytes=10 * 64 * 48 * 3)
     assert reads == []
     for _ in range(2):
         for view in range(30):

@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 from gsst.errors import GsstError
 from gsst.ops.ssim import l1_ssim
 from gsst.run.checkpoint import Checkpoint
-from gsst.run.digest import digest
+from gsst.run.digest import Fingerprint, digest
 from gsst.run.driver import drive
 from gsst.run.memory import on_out_of_memory
 from gsst.run.progress import progress_bar
@@ -38,9 +38,8 @@ class Counter:
 @pytest.fixture
 def checkpoint(tmp_path):
     def make(inputs=None, settings=None, **options):
-        return Checkpoint(
-            tmp_path / "c", inputs or {"scene": torch.ones(2)}, settings or {"rate": 1}, **options
-        )
+        basis = Fingerprint.of(inputs or {"scene": torch.ones(2)}, settings or {"rate": 1})
+        return Checkpoint(tmp_path / "c", basis, **options)
 
     return make
 
@@ -136,7 +135,7 @@ def test_version_one_opens_with_later_settings_and_a_newer_version_is_named(chec
 
     write(1)
     assert finish(Counter(), checkpoint(settings={"rate": 1.0, "new": 3}, resume=True)).seconds > 60
-    write(2)
+    write(3)
     with pytest.raises(GsstError, match="newer gsst"):
         finish(Counter(), checkpoint(resume=True))
 

@@ -104,7 +104,6 @@ def test_tensors_decide_the_image_skips(folder):
             lambda tensors: {name: tensors[name] for name in tensors if name != NORM},
             f"lacks the tensor {NORM}",
         ),
-        (lambda tensors: tensors | {"encoder.more": torch.ones(1)}, "no place for the tensor encoder.more"),
         (lambda tensors: tensors | {NORM: torch.ones(7)}, rf"{NORM} has shape \[7\], not \[32\]"),
         (lambda tensors: tensors | {NORM: torch.ones(32).char()}, "quantised"),
         (lambda tensors: tensors | {NORM: torch.full((32,), torch.nan)}, f"{NORM} in .* holds NaN"),

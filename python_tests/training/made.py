@@ -35,7 +35,7 @@ def stage2(made, **changes):
 
 def trainer_of(made, settings, ranks=None):
     scenes, styles = find_scenes([made / "scenes"]), find_pictures([made / "styles"])
-    return Trainer(TrainSettings.of(**settings), scenes, styles, ranks or Ranks(torch.device("cpu")))
+    return Trainer(TrainSettings.of(settings), scenes, styles, ranks or Ranks(torch.device("cpu")))
 
 
 def write_capture(folder: Path, frames=5, slope=0.5):

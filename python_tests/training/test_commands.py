@@ -73,7 +73,7 @@ def test_bad_configs(made, tmp_path, capsys, settings, message):
 def test_the_example_configs_are_valid():
     paths = sorted((Path(__file__).parents[2] / "examples/training").glob("*.toml"))
     configs = [read_config(path, FLAGS) for path in paths]
-    stages = [TrainSettings.of(**{"start": "somewhere"} | config).run.stage for config in configs]
+    stages = [TrainSettings.of({"start": "somewhere"} | config).run.stage for config in configs]
     assert stages == [1, 2]
 
 

@@ -22,7 +22,7 @@ CPU = torch.device("cpu")
 
 def batches_of(folder, settings, parts=range(1)):
     scenes, styles = find_scenes([folder / "scenes"]), find_pictures([folder / "styles"])
-    return Batches(scenes, styles, TrainSettings.of(**settings), parts)
+    return Batches(scenes, styles, TrainSettings.of(settings), parts)
 
 
 def test_co3d_dl3dv_and_plain_folders_are_found(tmp_path):

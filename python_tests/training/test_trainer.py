@@ -160,7 +160,7 @@ def test_a_run_that_stays_non_finite_stops_with_its_weights_whole(made):
     ],
 )
 def test_the_papers_recipes(recipe, stage, expected):
-    settings = TrainSettings.of(recipe=recipe, stage=stage, start="somewhere").flat()
+    settings = TrainSettings.of({"recipe": recipe, "stage": stage, "start": "somewhere"}).flat()
     names = ("steps", "clip_norm", "most_views", "images", "most_gap", "level_weights")
     assert tuple(settings[name] for name in names) == expected
 

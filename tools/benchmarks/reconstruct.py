@@ -9,7 +9,7 @@ from torch.nn.functional import conv2d
 
 from gsst.io.capture import Capture, load_capture
 from gsst.ops.ssim import l1_ssim
-from gsst.reconstruct.photos import Photos
+from gsst.reconstruct.photos import PhotoStore
 from gsst.reconstruct.scores import score
 from gsst.reconstruct.settings import ReconstructSettings
 from gsst.reconstruct.start import starting_splats
@@ -19,8 +19,10 @@ from tools.benchmarks.harness import Bench
 ROUNDS = 6  # of growth, from 60% to 75% of a run: full size, full budget, all harmonics, and still splitting
 
 
-def new_job(bench: Bench, capture: Capture, settings: ReconstructSettings) -> tuple[Reconstructor, Photos]:
-    photos = Photos(capture, settings.resolution, settings.cache_megabytes << 20)
+def new_job(
+    bench: Bench, capture: Capture, settings: ReconstructSettings
+) -> tuple[Reconstructor, PhotoStore]:
+    photos = PhotoStore(capture, settings.resolution, settings.cache_megabytes << 20)
     trained = [view for view in range(len(capture.photos)) if view % 8]
     start = starting_splats(capture, photos, trained, gaussian_budget(settings, photos.cameras.sizes) // 3)
     return Reconstructor(photos, trained, start.to(bench.device), settings), photos

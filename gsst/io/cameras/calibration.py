@@ -20,7 +20,7 @@ _ROTATION_TOLERANCE = 0.02  # Matrices printed with two decimals pass.
 
 
 @dataclass(frozen=True)
-class Lens:
+class LensModel:
     """A COLMAP camera model, and its parameters after the focal lengths and the principal point."""
 
     model: str = "PINHOLE"
@@ -37,7 +37,7 @@ class Sensor:
     fy: float
     cx: float
     cy: float
-    lens: Lens = Lens()
+    lens: LensModel = LensModel()
 
     def __post_init__(self) -> None:
         if not 0 < min(self.width, self.height) <= max(self.width, self.height) <= MAX_IMAGE_SIDE:
@@ -51,7 +51,7 @@ class Sensor:
     @staticmethod
     def panorama(width: int, height: int) -> "Sensor":
         """A 360 degree camera has no focal length. As a pinhole it is the 90 degrees straight ahead."""
-        return Sensor(width, height, width / 2, width / 2, width / 2, height / 2, Lens(PANORAMA))
+        return Sensor(width, height, width / 2, width / 2, width / 2, height / 2, LensModel(PANORAMA))
 
     def scaled_to(self, width: int, height: int) -> "Sensor":
         x, y = width / self.width, height / self.height

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from gsst.errors import GsstError
-from gsst.io.cameras.calibration import Calibration, Lens, Sensor
+from gsst.io.cameras.calibration import Calibration, LensModel, Sensor
 from gsst.io.files import natural_key, reading
 from gsst.io.limits import check_camera_count, check_gaussian_count
-from gsst.io.splats.transform import rotation_matrices
+from gsst.scene.rotations import quats_to_matrices
 
 # In order of id: how many parameters a model has, and how many of them are focal lengths.
 _MODELS = {
@@ -64,7 +64,7 @@ def read(folder: Path, suffix: str, keypoints: dict[str, np.ndarray] | None = No
             if camera not in sensors:
                 raise ValueError(f"{name!r} uses camera {camera}, which {cameras.name} lacks")
         numbers = np.array([pose for _, _, pose in views]).reshape(-1, 7)
-        to_world = rotation_matrices(numbers[:, :4]).transpose(0, 2, 1)
+        to_world = quats_to_matrices(numbers[:, :4]).transpose(0, 2, 1)
         poses = np.concatenate([to_world, -to_world @ numbers[:, 4:, None]], axis=2)
         return Calibration([name for name, _, _ in views], poses, [sensors[camera] for _, camera, _ in views])
 
@@ -114,7 +114,7 @@ def _sensor(model: str, width: int, height: int, parameters: tuple[float, ...], 
         return Sensor.panorama(width, height)
     cx, cy, *distortion = parameters[focals:]
     return Sensor(
-        width, height, parameters[0], parameters[focals - 1], cx, cy, Lens(model, tuple(distortion))
+        width, height, parameters[0], parameters[focals - 1], cx, cy, LensModel(model, tuple(distortion))
     )
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gsst.io.cameras.calibration import FOUR_RADIAL, PANORAMA, Calibration, Lens, Sensor
+from gsst.io.cameras.calibration import FOUR_RADIAL, PANORAMA, Calibration, LensModel, Sensor
 from gsst.io.files import read_json, reading, whole_number
 from gsst.io.images import photo_size
 from gsst.io.images.photos import photo_at
@@ -77,19 +77,19 @@ def _sensor(keys: dict[str, Any], size_of_photos: Callable[[], tuple[int, int]])
     return Sensor(width, height, focals[0], focals[-1], *center, _lens(keys))
 
 
-def _lens(keys: dict[str, Any]) -> Lens:
+def _lens(keys: dict[str, Any]) -> LensModel:
     named = (keys.get(name, 0) for name in ("k1", "k2", "k3", "k4", "p1", "p2"))
     k1, k2, k3, k4, p1, p2 = map(float, keys.get("distortion_params", named))
     model = keys.get("camera_model", "OPENCV")
     if keys.get("is_fisheye") or model == "OPENCV_FISHEYE":
-        return Lens("OPENCV_FISHEYE", (k1, k2, k3, k4))
+        return LensModel("OPENCV_FISHEYE", (k1, k2, k3, k4))
     if model not in ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL"):
-        return Lens(f"nerfstudio's {model}")
+        return LensModel(f"nerfstudio's {model}")
     if k4:
-        return Lens(FOUR_RADIAL, (k1, k2, k3, k4, p1, p2))
+        return LensModel(FOUR_RADIAL, (k1, k2, k3, k4, p1, p2))
     if k3:
-        return Lens("FULL_OPENCV", (k1, k2, p1, p2, k3, 0, 0, 0))
-    return Lens("OPENCV", (k1, k2, p1, p2)) if any((k1, k2, p1, p2)) else Lens()
+        return LensModel("FULL_OPENCV", (k1, k2, p1, p2, k3, 0, 0, 0))
+    return LensModel("OPENCV", (k1, k2, p1, p2)) if any((k1, k2, p1, p2)) else LensModel()
 
 
 def _affine(rows: Any) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -32,7 +32,8 @@ __all__ = [
 Picture = Path | str | Image.Image | np.ndarray | Tensor
 Size = tuple[int, int]
 
-_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM", "JPEG2000")
+# HEIF is last, so that pillow-heif and its codecs are loaded only for a file that Pillow does not know.
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM", "JPEG2000", "HEIF")
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -150,22 +151,13 @@ def _opened(source: Path | str | Image.Image) -> Iterator[Image.Image]:
         return
     path = Path(source)
     with reading(path, "a picture"), ExitStack() as stack:
-        for formats in _format_groups():
-            with suppress(UnidentifiedImageError):
-                image = stack.enter_context(open_image(path, path, formats))
-                break
-        else:
-            raise GsstError(f"{path} is not a picture. Save it as JPEG, PNG, WebP, AVIF, HEIC or TIFF.")
+        try:
+            image = stack.enter_context(open_image(path, path, _FORMATS))
+        except UnidentifiedImageError as error:
+            raise GsstError(
+                f"{path} is not a picture. Save it as JPEG, PNG, WebP, AVIF, HEIC or TIFF."
+            ) from error
         yield image
-
-
-def _format_groups() -> Iterator[tuple[str, ...]]:
-    """pillow-heif and its codecs are loaded only for a file that Pillow does not know."""
-    yield _FORMATS
-    from pillow_heif import register_heif_opener
-
-    register_heif_opener()
-    yield ("HEIF",)
 
 
 def _orientation(image: Image.Image) -> int:

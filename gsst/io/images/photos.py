@@ -11,7 +11,7 @@ from gsst.io.files import natural_key, reading
 
 _SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".webp", ".avif", ".tif", ".tiff", ".bmp", ".ppm", ".pgm"),
-    *(".heic", ".heif", ".hif"),
+    *(".heic", ".heif", ".hif", ".jfif", ".jpe"),
 )
 
 

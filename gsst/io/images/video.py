@@ -1,7 +1,6 @@
 """Evenly spread sharp frames from a video, holding two frames in memory at a time."""
 
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,7 +36,7 @@ _SCORED_SIDE = 640
 logger = logging.getLogger("gsst")
 
 
-class Frame(NamedTuple):
+class VideoFrame(NamedTuple):
     number: int  # counted from 0
     image: Tensor  # uint8 [H, W, 3], upright, with square pixels
 
@@ -46,7 +45,7 @@ def is_video(path: str | Path) -> bool:
     return Path(path).suffix.lower() in VIDEO_SUFFIXES and not Path(path).is_dir()
 
 
-def sharp_frames(path: str | Path, count: int) -> Iterator[Frame]:
+def sharp_frames(path: str | Path, count: int) -> Iterator[VideoFrame]:
     """Cuts the video into `count` equal stretches and yields a sharp frame of each, in order.
 
     A video with fewer frames yields them all.
@@ -73,7 +72,7 @@ def sharp_frames(path: str | Path, count: int) -> Iterator[Frame]:
                     raise _unreadable(path, f"only {decoded} of its {total} frames can be decoded")
                 logger.warning(f"Only {decoded} of the {total} frames in {path} can be shown. Using those.")
                 return
-            yield Frame(best[0], _displayed(best[1], video))
+            yield VideoFrame(best[0], _displayed(best[1], video))
 
 
 def _unreadable(path: Path, cause: str) -> GsstError:
@@ -84,8 +83,7 @@ def _unreadable(path: Path, cause: str) -> GsstError:
 def _opened(path: Path) -> Iterator[cv2.VideoCapture]:
     if not path.is_file():
         raise GsstError(f"There is no video at {path}. Check the path.")
-    # The decoders' own complaints would bury our message.
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    # OpenCV's own complaints would bury our message.
     level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     video = cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG)
     cv2.utils.logging.setLogLevel(level)

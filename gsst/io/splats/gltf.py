@@ -16,7 +16,8 @@ from gsst.io.files import companion, whole_number
 from gsst.io.limits import check_gaussian_count
 from gsst.io.splats.blocks import for_blocks
 from gsst.io.splats.gaussians import MAX_SH_DEGREE, SH_DC, Gaussians, logit, report_opacities_above_one
-from gsst.io.splats.transform import rotation_matrices, transform_in_place
+from gsst.io.splats.transform import transform_in_place
+from gsst.scene.rotations import quats_to_matrices
 
 _EXTENSION = "KHR_gaussian_splatting"
 _COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
@@ -91,7 +92,7 @@ def _local_matrix(node: Any) -> np.ndarray:
     else:
         x, y, z, w = node.get("rotation", (0, 0, 0, 1))
         matrix = np.eye(4)
-        matrix[:3, :3] = rotation_matrices(np.array([[w, x, y, z]], np.float64))[0] * node.get("scale", 1)
+        matrix[:3, :3] = quats_to_matrices(np.array([[w, x, y, z]], np.float64))[0] * node.get("scale", 1)
         matrix[:3, 3] = node.get("translation", 0)
     if not np.isfinite(matrix).all():
         raise ValueError("a node's transform is not finite")

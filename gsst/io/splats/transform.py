@@ -7,33 +7,12 @@ import numpy as np
 
 from gsst.io.splats.blocks import for_blocks
 from gsst.io.splats.gaussians import NORMALS, Gaussians
-
-
-def rotation_matrices(quats: np.ndarray) -> np.ndarray:
-    """[N, 3, 3] from [N, 4] wxyz quaternions of any length."""
-    w, x, y, z = (quats / np.linalg.norm(quats, axis=1, keepdims=True)).T
-    halves = [
-        [0.5 - y * y - z * z, x * y - w * z, x * z + w * y],
-        [x * y + w * z, 0.5 - x * x - z * z, y * z - w * x],
-        [x * z - w * y, y * z + w * x, 0.5 - x * x - y * y],
-    ]
-    return 2 * np.array(halves).transpose(2, 0, 1)
+from gsst.scene.rotations import matrices_to_quats, quats_to_matrices
 
 
 def _quaternions(rotations: np.ndarray) -> np.ndarray:
     """[N, 4] wxyz from [N, 3, 3]. A mirror is negated first, which leaves an ellipsoid as it is."""
-    (a, b, c), (d, e, f), (g, h, i) = rotations.transpose(1, 2, 0) * np.sign(np.linalg.det(rotations))
-    # Four times the quaternion's outer product with itself; its longest row is the best conditioned.
-    outer = np.array(
-        [
-            [1 + a + e + i, h - f, c - g, d - b],
-            [h - f, 1 + a - e - i, b + d, c + g],
-            [c - g, b + d, 1 - a + e - i, f + h],
-            [d - b, c + g, f + h, 1 - a - e + i],
-        ]
-    )
-    quats = outer[np.einsum("iin->in", outer).argmax(axis=0), :, np.arange(len(rotations))]
-    return quats / np.linalg.norm(quats, axis=1, keepdims=True)
+    return matrices_to_quats(rotations * np.sign(np.linalg.det(rotations))[:, None, None])
 
 
 def _harmonics(directions: np.ndarray, degree: int) -> np.ndarray:
@@ -80,7 +59,7 @@ def transform_in_place(scene: Gaussians, matrix: np.ndarray) -> None:
             block.quats[:] = block.quats @ product
             block.log_scales[:] += np.log(stretches[0])
             return
-        axes = linear @ rotation_matrices(block.quats) * np.exp(block.log_scales, dtype=np.float64)[:, None]
+        axes = linear @ quats_to_matrices(block.quats) * np.exp(block.log_scales, dtype=np.float64)[:, None]
         sound = np.isfinite(axes).all(axis=(1, 2))
         turns, lengths, _ = np.linalg.svd(axes[sound])
         block.quats[sound], block.log_scales[sound] = _quaternions(turns), np.log(lengths)

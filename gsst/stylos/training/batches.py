@@ -19,7 +19,7 @@ from gsst.errors import GsstError
 from gsst.stylos.config import PATCH
 from gsst.stylos.training.framing import Framing, Jitter, read_picture, resized, stacked
 from gsst.stylos.training.labels import Labels, colmap_model, posed_frames, scene_labels
-from gsst.stylos.training.sequences import Footage
+from gsst.stylos.training.sequences import FrameFolder
 from gsst.stylos.training.settings import TrainSettings
 
 CLIP_CROPS = 4
@@ -32,7 +32,7 @@ logger = logging.getLogger("gsst")
 
 
 @dataclass(frozen=True)
-class Plan:
+class StepShape:
     """What all processes share in one step."""
 
     step: int
@@ -65,10 +65,10 @@ class _Sample:
 
 
 class Batches:
-    """`parts` are this process's shares of the global batch, which has `Plan.scenes` scenes in each."""
+    """`parts` are this process's shares of the global batch, which has `StepShape.scenes` scenes in each."""
 
     def __init__(
-        self, scenes: Sequence[Footage], styles: Sequence[Path], settings: TrainSettings, parts: range
+        self, scenes: Sequence[FrameFolder], styles: Sequence[Path], settings: TrainSettings, parts: range
     ) -> None:
         self._run, self._data, self._styles, self._parts = settings.run, settings.data, styles, parts
         loss, least = settings.loss, settings.data.least_views
@@ -91,7 +91,7 @@ class Batches:
         read_picture.cache_clear()
         posed_frames.cache_clear()
 
-    def plan(self, step: int) -> Plan:
+    def plan(self, step: int) -> StepShape:
         data, random = self._data, self._random(step, 0)
         counts = np.arange(data.least_views, min(data.most_views, self._lengths.max()) + 1)
         views = int(random.choice(counts, p=counts**2 / (counts**2).sum()))
@@ -100,7 +100,9 @@ class Batches:
             1 + data.brightness_jitter * random.uniform(-1, 1), data.hue_jitter * random.uniform(-1, 1)
         )
         self_style = self._run.stage == 1 or random.random() < data.self_style - step * _SELF_STYLE_FADE
-        return Plan(step, views, data.images // views, (data.resolution, height), jitter, bool(self_style))
+        return StepShape(
+            step, views, data.images // views, (data.resolution, height), jitter, bool(self_style)
+        )
 
     def of_step(self, step: int, device: torch.device) -> Iterator[Batch]:
         """One batch for each part. The next step's are read meanwhile."""
@@ -116,13 +118,13 @@ class Batches:
     def _random(self, step: int, stream: int) -> np.random.Generator:
         return np.random.default_rng([self._run.seed, self._run.stage, step, stream])
 
-    def _ordered(self, plan: Plan) -> list[list[Future[_Sample]]]:
+    def _ordered(self, plan: StepShape) -> list[list[Future[_Sample]]]:
         return [
             [self._readers.submit(self._sample, plan, part * plan.scenes + own) for own in range(plan.scenes)]
             for part in self._parts
         ]
 
-    def _sample(self, plan: Plan, place: int) -> _Sample:
+    def _sample(self, plan: StepShape, place: int) -> _Sample:
         random, sample = self._random(plan.step, 1 + place), _Sample()
         mirrored = self._data.flip and random.random() < 0.5
         self._draw_views(

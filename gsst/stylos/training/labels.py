@@ -15,7 +15,7 @@ from gsst.io.cameras.camera_files import camera_files_in
 from gsst.io.images.photos import match_by_name
 from gsst.scene.rotations import matrices_to_quats
 from gsst.stylos.training.framing import Framing
-from gsst.stylos.training.sequences import Footage
+from gsst.stylos.training.sequences import FrameFolder
 
 _FARTHEST = 10  # times a view's median depth; points beyond are mostly mismatches
 
@@ -38,7 +38,7 @@ class PosedFrame:
     points: np.ndarray  # [n, 3] those points, from the camera
 
 
-def colmap_model(scene: Footage) -> Path:
+def colmap_model(scene: FrameFolder) -> Path:
     """The model's images file."""
     for file in camera_files_in(scene.folder):
         if file.suffix in (".bin", ".txt"):
@@ -50,7 +50,7 @@ def colmap_model(scene: Footage) -> Path:
 
 
 @lru_cache(maxsize=16)
-def posed_frames(scene: Footage) -> dict[Path, PosedFrame]:
+def posed_frames(scene: FrameFolder) -> dict[Path, PosedFrame]:
     """The frames that COLMAP placed and that see points, in order."""
     model = colmap_model(scene)
     calibration, sightings = colmap.read_sightings(model.parent, model.suffix)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -14,7 +15,7 @@ from gsst.errors import GsstError
 from gsst.pictures.depth import color_depth
 from gsst.pictures.sheets import contact_sheet
 from gsst.scene.render import Rendering
-from gsst.stylos.training.trainer import Report
+from gsst.stylos.training.trainer import Report, Trainer
 
 _SCALARS_PER_PICTURE = 25
 _SHOWN_VIEWS = 4
@@ -26,7 +27,7 @@ def check_tensorboard() -> None:
         raise GsstError("Training logs to TensorBoard: pip install tensorboard, or set log-every to 0.")
 
 
-class Board:
+class TrainingLog:
     """Every `every` steps, writes the means since the last time. It hides an earlier run's later steps."""
 
     def __init__(self, folder: Path, every: int, steps_done: int, total_steps: int) -> None:
@@ -56,6 +57,48 @@ class Board:
 
     def close(self) -> None:
         self._writer.close()
+
+
+class LoggedTrainer:
+    """The trainer as the driver's job. The log opens at the first step, once a resumed run knows it."""
+
+    def __init__(self, trainer: Trainer, folder: Path, every: int) -> None:
+        self._trainer, self._folder, self._every = trainer, folder, every
+        self._log: TrainingLog | None = None
+        self.total_steps = trainer.total_steps
+        self.state_dict, self.load_state_dict = trainer.state_dict, trainer.load_state_dict
+
+    @property
+    def steps_done(self) -> int:
+        return self._trainer.steps_done
+
+    def step(self) -> None:
+        if self._every and not self._log:
+            self._log = TrainingLog(self._folder, self._every, self.steps_done, self.total_steps)
+        report = self._trainer.step()
+        if self._log:
+            self._log.add(self.steps_done, report, self._trainer.counts)
+
+    def close(self) -> None:
+        if self._log:
+            self._log.close()
+
+    def summary(self, styles: int) -> str:
+        scenes, processes = len(self._trainer.batches.scenes), self._trainer.ranks.count
+        sizes = [(each.numel(), each.requires_grad) for each in self._trainer.model.parameters()]
+        trained, total = sum(size for size, learns in sizes if learns), sum(size for size, _ in sizes)
+        return (
+            f"Training {trained / 1e6:,.1f} M of {total / 1e6:,.1f} M parameters "
+            f"on {scenes:,} scene{'s' * (scenes > 1)}"
+            + (f" and {styles:,} style{'s' * (styles > 1)}" if styles else "")
+            + (f", in {processes} processes." if processes > 1 else ".")
+        )
+
+    def facts(self) -> dict[str, Any]:
+        """For the run record."""
+        trainer = self._trainer
+        skipped = {name: trainer.counts[name] for name in ("skipped_images", "skipped_steps")}
+        return {"scenes": len(trainer.batches.scenes), **skipped, "settings": trainer.settings.flat()}
 
 
 def _sheet(report: Report) -> Image.Image:

@@ -16,7 +16,7 @@ _NOT_FRAMES = ("masks", "depths", "depth_masks")
 
 
 @dataclass(frozen=True)
-class Footage:
+class FrameFolder:
     """One scene: frames in order of name. A large data set has too many to keep them listed."""
 
     folder: Path
@@ -33,10 +33,10 @@ def _frames(folder: Path) -> list[Path]:
     return list_photos(folder)
 
 
-def find_scenes(roots: Sequence[Path]) -> list[Footage]:
+def find_scenes(roots: Sequence[Path]) -> list[FrameFolder]:
     """Every folder, at any depth, that has frames: in `images` (CO3D), `images_N` (DL3DV) or itself."""
     _frames.cache_clear()
-    scenes: dict[Path, Footage] = {}
+    scenes: dict[Path, FrameFolder] = {}
     for root in roots:
         if not root.is_dir():
             raise GsstError(f"The data folder {root} does not exist. Give a folder of frames, or of scenes.")
@@ -47,7 +47,7 @@ def find_scenes(roots: Sequence[Path]) -> list[Footage]:
     return list(scenes.values())
 
 
-def _scenes_in(folder: Path, visited: set[Path]) -> Iterator[Footage]:
+def _scenes_in(folder: Path, visited: set[Path]) -> Iterator[FrameFolder]:
     if folder.resolve() in visited:  # Links can lead in a circle.
         return
     visited.add(folder.resolve())
@@ -55,10 +55,10 @@ def _scenes_in(folder: Path, visited: set[Path]) -> Iterator[Footage]:
         names = sorted((entry.name for entry in entries if entry.is_dir()), key=natural_key)
     for name in filter(_FRAME_FOLDER.fullmatch, names):
         if length := len(list_photos(folder / name)):
-            yield Footage(folder, folder / name, length)
+            yield FrameFolder(folder, folder / name, length)
             return
     if length := len(list_photos(folder)):
-        yield Footage(folder, folder, length)
+        yield FrameFolder(folder, folder, length)
     for name in names:
         if name not in _NOT_FRAMES and not name.startswith("."):
             yield from _scenes_in(folder / name, visited)

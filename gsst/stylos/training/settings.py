@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from gsst.errors import GsstError
-from gsst.settings import check_settings, check_value, names_of, pick, refuse_unknown, setting
+from gsst.settings import Keywords, check_settings, check_value, names_of, pick, refuse_unknown, setting
 from gsst.stylos.config import PATCH
 
 VGGT = "facebook/VGGT-1B"
@@ -154,7 +154,7 @@ class TrainSettings:
     model: ModelSettings
 
     @staticmethod
-    def of(**given: Any) -> "TrainSettings":
+    def of(given: Keywords) -> "TrainSettings":
         """From the fields of the five groups, on top of the recipe that they name."""
         refuse_unknown(given, names_of(*GROUPS))
         given = {name: str(value) if hasattr(value, "__fspath__") else value for name, value in given.items()}

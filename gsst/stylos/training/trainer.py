@@ -19,7 +19,7 @@ from gsst.scene.render import Rendering
 from gsst.stylos.precision import part_dtype
 from gsst.stylos.training.batches import Batch, Batches
 from gsst.stylos.training.objective import Objective, render_views
-from gsst.stylos.training.sequences import Footage
+from gsst.stylos.training.sequences import FrameFolder
 from gsst.stylos.training.settings import RunSettings, TrainSettings
 from gsst.stylos.training.start import first_model
 from gsst.stylos.training.vggt import PARTS
@@ -51,7 +51,7 @@ def rate_at(step: int, peak: float, run: RunSettings) -> float:
 
 class Trainer:
     def __init__(
-        self, settings: TrainSettings, scenes: Sequence[Footage], styles: Sequence[Path], ranks: Ranks
+        self, settings: TrainSettings, scenes: Sequence[FrameFolder], styles: Sequence[Path], ranks: Ranks
     ) -> None:
         self.settings, self.ranks = settings, ranks
         run, device = settings.run, ranks.device

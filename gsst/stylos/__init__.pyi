@@ -1,0 +1,9 @@
+from .checkpoint import load_model as load_model
+from .checkpoint import save_model as save_model
+from .photos import Photos as Photos
+from .photos import load_photos as load_photos
+from .scene import EncodedScene as EncodedScene
+from .scene import encode_scene as encode_scene
+from .scene import encode_style as encode_style
+from .settings import StylosSettings as StylosSettings
+from .style_loss import voxel_style_loss as voxel_style_loss
