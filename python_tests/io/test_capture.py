@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from gsst import GsstError
-from gsst.io.capture import Lens, has_poses, load_capture
+from gsst.io.capture import LensModel, has_poses, load_capture
 from python_tests.io.samples import write_colmap
 from python_tests.io.scenes import write_ply
 
@@ -33,7 +33,7 @@ def photo_of_camera(capture, folder):
 @pytest.mark.parametrize("binary", [True, False])
 def test_lenses_points_and_cameras_scaled_to_the_photos(tmp_path, binary):
     capture = load_capture(make_capture(tmp_path, ["a.jpg"], ["images_4/a.jpg"], (16, 12), binary))
-    assert capture.lenses == (Lens("SIMPLE_RADIAL", (0.02,)),)
+    assert capture.lenses == (LensModel("SIMPLE_RADIAL", (0.02,)),)
     assert capture.cameras.sizes == ((16, 12),)
     assert capture.cameras.Ks[0].tolist() == [[12.5, 0, 7.5], [0, 12.5, 5], [0, 0, 1]]
     assert capture.points.tolist() == [[1, 2, 3]]
@@ -96,11 +96,14 @@ def test_a_thousand_views_need_only_the_photos_headers(tmp_path):
 @pytest.mark.parametrize(
     ("keys", "lens"),
     [
-        ({}, Lens()),
-        ({"k1": 0.1, "p2": 0.2}, Lens("OPENCV", (0.1, 0, 0, 0.2))),
-        ({"k1": 0.1, "k3": 0.2}, Lens("FULL_OPENCV", (0.1, 0, 0, 0, 0.2, 0, 0, 0))),
-        ({"camera_model": "SIMPLE_RADIAL", "k1": 0.1, "k4": 0.2}, Lens("BROWN4", (0.1, 0, 0, 0.2, 0, 0))),
-        ({"camera_model": "OPENCV_FISHEYE", "k4": 0.1}, Lens("OPENCV_FISHEYE", (0, 0, 0, 0.1))),
+        ({}, LensModel()),
+        ({"k1": 0.1, "p2": 0.2}, LensModel("OPENCV", (0.1, 0, 0, 0.2))),
+        ({"k1": 0.1, "k3": 0.2}, LensModel("FULL_OPENCV", (0.1, 0, 0, 0, 0.2, 0, 0, 0))),
+        (
+            {"camera_model": "SIMPLE_RADIAL", "k1": 0.1, "k4": 0.2},
+            LensModel("BROWN4", (0.1, 0, 0, 0.2, 0, 0)),
+        ),
+        ({"camera_model": "OPENCV_FISHEYE", "k4": 0.1}, LensModel("OPENCV_FISHEYE", (0, 0, 0, 0.1))),
     ],
 )
 def test_transforms_json_with_lens_and_points(tmp_path, keys, lens):

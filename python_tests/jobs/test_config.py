@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from gsst.cli.flags import flags_of, read_config
+from gsst.cli.stylize import PAINTING
 from gsst.errors import GsstError
 from gsst.gast.settings import GastSettings
 from python_tests.jobs.running import stylize
@@ -71,3 +72,39 @@ def test_any_damage_gives_values_or_a_message(tmp_path):
             GastSettings(**read_config(tmp_path / "c.toml", flags))
             opened += 1
     assert 0 < opened < 150
+
+
+def test_version_one_may_give_settings_that_are_gone_and_version_two_may_not(command, here, capsys):
+    (here / "c.toml").write_text("tether = 0.004")
+    assert stylize(command(config="c.toml", steps=0)) == 0
+    assert "no longer has: tether" in capsys.readouterr().err
+    (here / "c.toml").write_text("version = 2\ntether = 0.004")
+    assert stylize(command(config="c.toml")) == 1 and "Unknown setting 'tether'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "line", ['cameras = "in/cameras.json"', 'region = "in"', 'style-depth = "red.png"', 'vgg = "in"']
+)
+def test_a_path_is_never_taken_from_the_working_folder(command, here, capsys, line):
+    (here / "job").mkdir()
+    (here / "job/c.toml").write_text(line)
+    assert stylize(command(config="job/c.toml", **{line.split()[0].replace("-", "_"): None})) == 1
+    assert str(here / "job") in capsys.readouterr().err
+
+
+def test_words_and_hub_names_are_no_paths(here):
+    given = {"region": ["rest", "box:0,0,0,1,1,1"], "vgg": "timm/vgg16.tv_in1k", "cameras": "none"}
+    (here / "in/c.toml").write_text(
+        "\n".join(f"{name} = {json.dumps(value)}" for name, value in given.items())
+    )
+    assert (
+        read_config(here / "in/c.toml", {name: flag for group in PAINTING for name, flag in group.items()})
+        == given
+    )
+
+
+@pytest.mark.parametrize("path", [r"C:\Users\me\wave.jpg", r"new\tiles\bark.jpg"])
+def test_a_windows_path_is_told_about_its_backslashes(command, here, capsys, path):
+    (here / "c.toml").write_text(f"""# a "\\" in a comment\nvideo = '{path}'\npalette = "{path}" """)
+    assert stylize(command(config="c.toml")) == 1
+    assert "Line 3 has a backslash" in capsys.readouterr().err

@@ -39,7 +39,7 @@ def test_every_stage_of_a_run_is_an_nvtx_range(command, here, monkeypatch):
     monkeypatch.setattr(torch.version, "cuda", "12.8")
     monkeypatch.setattr(torch.cuda.nvtx, "range_push", open_ranges.append)
     monkeypatch.setattr(torch.cuda.nvtx, "range_pop", lambda: ranges.append(open_ranges.pop()))
-    assert stylize(command("--profile")) == 0
+    assert stylize(command("--profile", preset="paper", style_height=16)) == 0
     assert not open_ranges and ["import torch", *ranges] == traced(here / "out")
     assert ranges.count("step") == ranges.count("adam") == 4
     assert {"load scene", "set up", "vgg", "vgg backward", "match", "canny", "save scene"} < set(ranges)

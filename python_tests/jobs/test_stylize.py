@@ -90,7 +90,7 @@ def test_a_style_to_each_region(command):
 
 def test_weights_blend_styles_and_a_palette_replaces_their_colours(command):
     def redness(*more):
-        assert stylize(command("--force", *more, steps=0)) == 0
+        assert stylize(command("--force", *more, steps=0, color_match="linear")) == 0
         red, _, blue = gsst.load("out/a.ply").base_colors.mean(0)
         return red - blue
 

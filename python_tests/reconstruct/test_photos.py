@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from gsst.errors import GsstError
-from gsst.io.capture import Capture, Lens, load_capture
+from gsst.io.capture import Capture, LensModel, load_capture
 from gsst.io.images import load_photo, save_png
 from gsst.reconstruct.photos import READ_AHEAD, PhotoStore
 from gsst.scene.cameras import Cameras
@@ -47,14 +47,14 @@ def photos_through(lens, image, path, long_side=100):
 @pytest.mark.parametrize(
     "lens",
     [
-        Lens(),
-        Lens("SIMPLE_RADIAL", (0.2,)),
-        Lens("RADIAL", (-0.2, 0.05)),
-        Lens("OPENCV", (0.11, -0.22, 0.01, -0.02)),
-        Lens("FULL_OPENCV", (0.3, 0.1, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3)),
-        Lens("BROWN4", (-0.1, 0.1, -0.3, 0.6, 0.01, -0.02)),
-        Lens("SIMPLE_FISHEYE"),
-        Lens("OPENCV_FISHEYE", (0.1, -0.05, 0.02, 0.01)),
+        LensModel(),
+        LensModel("SIMPLE_RADIAL", (0.2,)),
+        LensModel("RADIAL", (-0.2, 0.05)),
+        LensModel("OPENCV", (0.11, -0.22, 0.01, -0.02)),
+        LensModel("FULL_OPENCV", (0.3, 0.1, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3)),
+        LensModel("BROWN4", (-0.1, 0.1, -0.3, 0.6, 0.01, -0.02)),
+        LensModel("SIMPLE_FISHEYE"),
+        LensModel("OPENCV_FISHEYE", (0.1, -0.05, 0.02, 0.01)),
     ],
     ids=lambda lens: lens.model,
 )
@@ -71,7 +71,7 @@ def test_a_point_lands_where_the_pinhole_camera_puts_it(tmp_path, lens):
 
 
 def test_the_pinhole_photo_is_cropped_just_enough_to_be_filled(tmp_path):
-    lens = Lens("SIMPLE_RADIAL", (0.2,))
+    lens = LensModel("SIMPLE_RADIAL", (0.2,))
     inverse = photos_through(lens, torch.ones(150, 200), tmp_path / "a.png", 200).cameras.Ks[0].inverse()
     corners = torch.tensor([[0.0, 0, 1], [200, 0, 1], [0, 150, 1], [200, 150, 1]]) @ inverse.T
     taken_from = torch.tensor([[*distort(lens, x, y), 1] for x, y, _ in corners.tolist()]) @ K.T
@@ -81,11 +81,15 @@ def test_the_pinhole_photo_is_cropped_just_enough_to_be_filled(tmp_path):
 
 def test_an_unsupported_lens_is_named_with_a_way_out(tmp_path):
     with pytest.raises(GsstError, match=r"FOV.*image_undistorter"):
-        photos_through(Lens("FOV", (0.9,)), torch.ones(150, 200), tmp_path / "a.png")
+        photos_through(LensModel("FOV", (0.9,)), torch.ones(150, 200), tmp_path / "a.png")
 
 
 def test_photos_are_not_enlarged(tmp_path):
-    assert photos_through(Lens(), torch.ones(150, 200), tmp_path / "a.png", 999)[0].shape == (150, 200, 3)
+    assert photos_through(LensModel(), torch.ones(150, 200), tmp_path / "a.png", 999)[0].shape == (
+        150,
+        200,
+        3,
+    )
 
 
 def test_a_thousand_photos_are_read_on_demand_and_only_a_cache_is_kept(tmp_path, monkeypatch):

@@ -203,3 +203,9 @@ def test_the_authors_checkpoints_state_their_terms(folder, caplog):
     with pytest.raises(GsstError, match="does not match"):
         load_model(folder, "cpu")
     assert "non-commercial" in caplog.text
+
+
+def test_an_extra_tensor_gets_a_notice(folder, caplog):
+    edit_tensors(folder, lambda tensors: tensors | {"encoder.more": torch.ones(1)})
+    assert_loads(folder, tiny_model())
+    assert "encoder.more, which the model has no place for" in caplog.text

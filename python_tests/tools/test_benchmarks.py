@@ -17,7 +17,9 @@ from python_tests.devices.pretend_gpu import pretend_gpu
 from python_tests.gast.scenes import cameras, painting, wall
 from tools.benchmarks import commands
 from tools.benchmarks.__main__ import BENCHMARKS
+from tools.benchmarks.gast import plain_gast
 from tools.benchmarks.harness import Bench
+from tools.benchmarks.tuned_gast import TunedGast
 from tools.gpu_checks.runner import ROOT
 
 
@@ -81,3 +83,19 @@ def test_the_command_skips_what_has_no_data_and_writes_the_rest(tmp_path):
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0 and "rasterize: skipped" in done.stdout, done.stderr
     assert {each["benchmark"] for each in json.loads((tmp_path / "figures.json").read_text())} == {"adam"}
+
+
+@pytest.mark.parametrize("geometry", [False, True])
+def test_the_tuned_baseline_does_the_work_of_the_plain_one(real_weights, data, geometry):
+    def loss_and_gradient(wrap):
+        baseline = wrap(
+            plain_gast(Bench(torch.device("cpu"), data, quick=True), wall(3.0), cameras(), painting())
+        )
+        (loss := baseline.loss(0, geometry)).backward()
+        return float(loss.detach()), (
+            baseline.splats.log_scales if geometry else baseline.splats.sh
+        ).grad.flatten()
+
+    (loss, gradient), (tuned_loss, tuned_gradient) = map(loss_and_gradient, (lambda plain: plain, TunedGast))
+    assert tuned_loss == pytest.approx(loss, rel=0.01)
+    assert torch.cosine_similarity(gradient, tuned_gradient, 0) > 0.9  # bfloat16 flips some near ties

@@ -32,7 +32,7 @@ def test_it_serves_on_loopback_quietly_and_frees_its_port(capsys):
 
 
 def test_a_host_that_is_no_address_is_refused_at_once():
-    with pytest.raises(GsstError, match="Change --host"):
+    with pytest.raises(GsstError, match="another host"):
         LiveView(RED, ring(), host="a..b")
 
 

@@ -1,6 +1,7 @@
-"""A step of GAST against the plain baseline, and how its time and memory follow the job."""
+"""A step of GAST against two baselines in PyTorch, and how its time and memory follow the job."""
 
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from itertools import count
 
@@ -19,6 +20,7 @@ from gsst.scene.splats import Splats
 from tools.benchmarks.harness import Bench, Work
 from tools.benchmarks.plain_gast import PlainGast, with_gsplat, with_gsst
 from tools.benchmarks.scenes import grown, real_scene
+from tools.benchmarks.tuned_gast import TunedGast
 
 _REPEATS = 3
 
@@ -44,22 +46,24 @@ def mixed(seconds: dict[str, float], name: str, settings: GastSettings) -> float
     return share * seconds[f"{name} color"] + (1 - share) * seconds[f"{name} geometry"]
 
 
-def plain_works(bench: Bench, splats: Splats, cameras: Cameras, style: Tensor) -> dict[str, Work]:
-    """The plain baseline's colour step and geometry step, on the second view."""
+def plain_gast(bench: Bench, splats: Splats, cameras: Cameras, style: Tensor) -> PlainGast:
+    """Its first view is the second of `cameras`."""
     settings = replace(PRESETS["paper"], steps=0)
     matched = Stylizer(splats, cameras[1], [Style(style)], settings).splats
     frame, height = Frame.fit(splats, cameras), 16 if bench.quick else settings.style_height
     size = (round(height * style.shape[1] / style.shape[0]), height)
-    plain = PlainGast(
+    return PlainGast(
         frame.enter(matched),
         frame.enter_cameras(cameras[[1, 0]]),
         resize(style, size).to(bench.device),
         resize(relief(style), size).to(bench.device),
         with_gsplat if bench.on_gpu and find_spec("gsplat") else with_gsst,
     )
+
+
+def baseline_works(name: str, baseline: PlainGast | TunedGast) -> dict[str, Work]:
     return {
-        "plain color": lambda: plain.step(0, geometry=False),
-        "plain geometry": lambda: plain.step(0, geometry=True),
+        f"{name} {stage}": partial(baseline.step, 0, stage == "geometry") for stage in ("color", "geometry")
     }
 
 
@@ -69,22 +73,29 @@ def against_plain(bench: Bench, splats: Splats, cameras: Cameras, style: Tensor)
     settings = replace(settings, style_height=16) if bench.quick else settings
     missing, cached = (Stylizer(splats, cameras[[1] * n], [Style(style)], settings) for n in (20, 1))
     works = (
-        plain_works(bench, splats, cameras, style)
+        baseline_works("plain", plain_gast(bench, splats, cameras, style))
+        | baseline_works("tuned", TunedGast(plain_gast(bench, splats, cameras, style)))
         | stage_works("missing", missing)
         | stage_works("cached", cached)
     )
     seconds = bench.side_by_side(works, _REPEATS)
-    baseline, miss, hit = (mixed(seconds, name, settings) for name in ("plain", "missing", "cached"))
-    megabytes = [bench.extra_megabytes(works[f"{name} geometry"]) for name in ("plain", "missing")]
-    bench.report("plain step", baseline * 1e3, "ms", note=f"{megabytes[0]:.0f} MB")
-    bench.report("paper step, view not cached", miss * 1e3, "ms", note=f"{megabytes[1]:.0f} MB")
+    plain, tuned, miss, hit = (
+        mixed(seconds, name, settings) for name in ("plain", "tuned", "missing", "cached")
+    )
+    memory = {
+        name: f"{bench.extra_megabytes(works[f'{name} geometry']):.0f} MB"
+        for name in ("plain", "tuned", "missing")
+    }
+    bench.report("tuned bfloat16 step, view cached", tuned * 1e3, "ms", note=memory["tuned"])
+    bench.report("released recipe's step", plain * 1e3, "ms", note=memory["plain"])
     bench.report("paper step, view cached", hit * 1e3, "ms")
-    bench.report("paper step, view not cached", baseline / miss, "x the plain speed", at_least=7)
-    bench.report("paper step, view cached", baseline / hit, "x the plain speed")
+    bench.report("paper step, view not cached", miss * 1e3, "ms", note=memory["missing"])
+    bench.report("paper step, view cached", tuned / hit, "x the tuned bfloat16 speed")
+    bench.report("paper step, view not cached", plain / miss, "x the released recipe's speed", at_least=7)
 
 
 def standard_step(bench: Bench, name: str, splats: Splats, camera: Cameras, style: Tensor) -> None:
-    settings = replace(PRESETS["standard"], resolution=max(camera.sizes[0]), coarse_share=0.0)
+    settings = replace(PRESETS["standard"], resolution=max(camera.sizes[0]))
     seconds = {}
 
     def work() -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -10,7 +11,7 @@ from torch.nn.functional import cosine_similarity, normalize
 from gsst.errors import GsstError
 from gsst.gast.features import Extractor, stretch
 from gsst.gast.pictures import resize, shrink
-from gsst.gast.settings import GastSettings
+from gsst.gast.settings import PRESETS
 from gsst.io.images import load_image
 from gsst.networks.depth import relief
 from gsst.networks.vgg import Vgg16
@@ -113,18 +114,18 @@ def measure_accuracy(bench: Bench) -> None:
     """On GAST's own features: a render of the fern against three paintings."""
     splats, cameras = real_scene(bench, "fern", 128 if bench.quick else 1008)
     try:
-        extractor = Extractor(Vgg16(bench.device), GastSettings())
+        extractor = Extractor(Vgg16(bench.device), PRESETS["paper"])
     except GsstError as error:
         raise Skipped(f"the lost cosine needs VGG-16: {error}") from error
     view = render(splats, cameras[1], inverse_depth=True)
     queries = extractor.maps(shrink(view.color[0].clamp(0, 1), 2))
-    queries += extractor.shape_maps(stretch(view.depth[0]), 2)
+    queries += chain(*extractor.depth_features(stretch(view.depth[0]), 2).values())
 
     losses: dict[Precision, list[Tensor]] = {precision: [] for precision in PRECISIONS}
     for style in STYLES:
         picture = load_image(bench.file(f"styles/{style}.jpg")).to(bench.device)
         picture = resize(picture, (40, 32) if bench.quick else (320, 256))
-        keys = extractor.maps(picture) + extractor.shape_maps(relief(picture), 1)
+        keys = [*extractor.maps(picture), *chain(*extractor.depth_features(relief(picture), 1).values())]
         cosines = normalize(torch.cat(queries, 1).float()) @ normalize(torch.cat(keys, 1).float()).T
         best = torch.stack([cosines.amax(1), cosines.amin(1)], 1)
         for precision, lost in losses.items():

@@ -29,7 +29,12 @@ class Cost:
 
 def measure(bench: Bench, name: str, splats: Splats, cameras: Cameras, style: Tensor, **options: Any) -> Cost:
     """One run, from the call to the result. Set-up is part of it."""
-    options = {"resolution": max(cameras.sizes[0]), "style_depth": "relief", "device": bench.device} | options
+    options = {
+        "resolution": max(cameras.sizes[0]),
+        "style_depth": "relief",
+        "device": bench.device,
+        **options,
+    }
     options |= {"steps": 2, "style_height": 16} if bench.quick else {}
     facts = {}
 
@@ -107,8 +112,10 @@ def run(bench: Bench) -> None:
     thinned = fern[sample_rows(len(fern), 5000)]
     if bench.quick:
         fern, cameras = thinned, cameras[:3]
-    warm_up = {"steps": 1, "resolution": 64, "style_depth": "relief"}  # for imports, and a GPU's libraries
-    gsst.stylize(thinned, style, cameras[:2], device=bench.device, **warm_up)
+    # A warm-up, for imports and a GPU's libraries.
+    gsst.stylize(
+        thinned, style, cameras[:2], device=bench.device, steps=1, resolution=64, style_depth="relief"
+    )
     if bench.on_gpu or bench.quick:
         presets(bench, fern, cameras, style)
     more_gaussians(bench, fern, cameras, style)

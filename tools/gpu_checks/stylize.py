@@ -16,7 +16,9 @@ def main(device: str, folder_name: str, quick: str = "") -> None:
     save_cameras(cameras, folder / "cameras.json")
     demo_painting().save(folder / "style.png")
     result = gsst.stylize_file(
-        *(folder / "scene.ply", folder / "style.png", folder / "stylized.ply"),
+        folder / "scene.ply",
+        folder / "style.png",
+        folder / "stylized.ply",
         preset="preview",
         cameras=folder / "cameras.json",
         device=device,
