@@ -4,6 +4,13 @@ Nothing here imports torch, so that `gsst --help` is quick. Public names load on
 `torch.ops.gsst.*` is registered as soon as both torch and gsst are imported, in either order.
 """
 
+import signal
+import sys
+
+# Until gsst's own programs have loaded, Ctrl-C ends them quietly. No other program is touched.
+if sys.argv and sys.argv[0].rpartition("/")[2] in ("gsst", "gsst-stylize"):
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
 from importlib import import_module
 
 import lazy_loader

@@ -32,7 +32,8 @@ LAYER_OF = {part: height for height, parts in enumerate(LAYERS) for part in part
 # One process with the slow third-party imports done, forked for each module.
 IMPORT_EACH_ALONE = """
 import importlib, os, sys, traceback
-import cv2, numpy, PIL.Image, torch, typer
+import cv2, filelock, lazy_loader, numpy, rich.progress, safetensors.torch, wrapt, zstandard
+import PIL.Image, torch, typer
 for name in sys.argv[1:]:
     if os.fork() == 0:
         try:

@@ -1,6 +1,8 @@
 # Sourced by tools/demo, tools/test and .ci/run.
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 test_extras=test,view,video,poses,train
+venv=$root/.venv
+torch=torch==2.13.0 # the release that CI tests
 
 stop() {
   echo "Error: $*" >&2
@@ -9,7 +11,7 @@ stop() {
 
 # set_up EXTRAS: makes and activates .venv, with gsst built from this checkout. A repeat takes seconds.
 set_up() {
-  local venv=$root/.venv python=${PYTHON:-python3} needs
+  local python=${PYTHON:-python3} needs
   command -v "${CXX:-c++}" >/dev/null || stop "gsst needs a C++ compiler. On Debian or Ubuntu: apt install g++"
   if [[ ! -f $venv/bin/activate ]]; then
     "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
@@ -28,10 +30,19 @@ set_up() {
   echo "Setting up $venv. The first time takes a few minutes." >&2
   needs=$(python -c 'import sys, tomllib
 print(*tomllib.load(sys.stdin.buffer)["build-system"]["requires"])' <"$root/pyproject.toml")
-  # The release that CI tests, unless .venv already has a torch of the user's choice.
-  python -c 'import importlib.util as i; exit(not i.find_spec("torch"))' || needs+=" torch==2.13.0"
+  # The environment may already have a torch of the user's choice.
+  python -c 'import importlib.util as i; exit(not i.find_spec("torch"))' || needs+=" $torch"
   python -m pip install -qq $needs cmake ninja
   python -m pip install -qq --no-build-isolation --editable "$root[$1]"
+}
+
+# use_floors: makes `set_up` hold each dependency to its floor in pyproject.toml, in an environment of its own.
+use_floors() {
+  venv=$root/build/floors/venv
+  torch=torch
+  export PIP_CONSTRAINT=$root/build/floors/constraints.txt SKBUILD_BUILD_DIR=build/floors/kernels
+  mkdir -p "$root/build/floors"
+  "${PYTHON:-python3}" "$root/tools/floors.py" >"$PIP_CONSTRAINT"
 }
 
 # start NAME COMMAND...: runs a command in the background, keeping its output for `finish`.

@@ -41,10 +41,11 @@ def run(spec: StylizeSpec) -> None:
         spec.destination.rerun,
     )
     scene, style, views = inputs = [folder / path for path in (*_INPUTS.values(), "demo_input/cameras.json")]
-    splats, cameras = demo_scene(spec.gast.seed)
-    if not (rerun.resume and all(path.exists() for path in inputs)):
+    if is_new := not (rerun.resume and all(path.exists() for path in inputs)):
         stylize.state_of(spec, Cache())
         check_outputs([video, *inputs], force=rerun.force)
+    splats, cameras = demo_scene(spec.gast.seed)
+    if is_new:
         save(splats, scene)
         save_cameras(cameras, views)
         save_png(demo_painting(spec.gast.seed), style)

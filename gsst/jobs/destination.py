@@ -121,11 +121,11 @@ class SceneOutput:
     pages: ExitStack
     live: LiveView | None = None
 
-    def check_holds(self, splats: Splats, state_bytes: int, count: int | None = None) -> None:
+    def check_holds(self, splats: Splats, state_bytes: int, count: int) -> None:
         """The format and disk must hold `count` Gaussians like `splats`, and the disk two checkpoints."""
         path, checkpoint = self.destination.output, self.claim.files.checkpoint
         check_fits(splats, path, compatible=self.destination.compatible)
-        plain = sum(tensor[0].nbytes for tensor in splats.tensors().values()) * (count or len(splats))
+        plain = sum(tensor[0].nbytes for tensor in splats.tensors().values()) * count
         held = checkpoint.stat().st_size if self.claim.state == "resumable" else 0
         check_room(path, plain // (1 if split_name(path)[1] == ".ply" else 3) + 2 * state_bytes - held)
 

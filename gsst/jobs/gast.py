@@ -104,15 +104,17 @@ def check_styles(spec: StylizeSpec, context: Context) -> None:
         read_depth(style, spec.depth_model, context.device, context.cache)
 
 
-def expected_bytes(splats: Splats, cameras: Cameras, settings: GastSettings) -> float:
-    """A little below the peak of a run on the CPU. The figures are fitted to measured runs."""
+def expected_bytes(splats: Splats, count: int, cameras: Cameras, settings: GastSettings) -> float:
+    """A little below the measured peak of a run on the CPU that splits `splats` into `count`."""
     pixels = max(width * height for width, height in cameras.resized(settings.resolution).sizes)
+    modalities = (
+        settings.color_features + settings.surface_features + settings.depth_features + settings.edge_features
+    )
     if settings.zoom:
-        pixels = round(TILE * settings.resolution) ** 2
-    modalities = settings.color_features + settings.surface_features
-    modalities += settings.depth_features + settings.edge_features
-    scene = sum(tensor.nbytes for tensor in splats.tensors().values())
-    return 3 * scene + 120 * modalities * pixels * (settings.steps > 0)
+        views = 210 * modalities * (TILE * settings.resolution) ** 2
+    else:  # with the cache of whole views
+        views = 140 * modalities * pixels + min(8e8, 19 * pixels * min(len(cameras), settings.steps))
+    return 4e8 + 3 * splats.sh[:, 1:].nbytes + (750 * count + views if settings.steps else 250 * count)
 
 
 def paint(
@@ -126,8 +128,7 @@ def paint(
     """`facts` go into the record."""
     settings, cameras, cache, checkpoint = spec.gast, views.cameras, context.cache, None
     remedy = f"Lower --resolution (now {settings.resolution}), or use a smaller scene or split budget."
-    if context.device.type == "cpu":
-        check_host_memory(expected_bytes(splats, cameras, settings), remedy)
+    check_host_memory(context.device, expected_bytes(splats, len(splats), cameras, settings), remedy)
     inputs: dict[str, Any] = {"scene": splats, "cameras": cameras}
     if output and views.chosen and _stopped_on_other_views(output, cameras):
         cameras = load_cameras(output.destination.beside(CAMERAS))
@@ -147,9 +148,11 @@ def paint(
         colors = find_paint(*palette).colors() if palette else None
         added: dict[str, Any] = {"terms": spec.terms} if spec.terms else {}
         job = Stylizer(splats, cameras, styles, settings, palette=colors, vgg=spec.vgg, cache=cache, **added)
+        count = len(splats) + job.facts()["gaussians_added"]
+        check_host_memory(context.device, expected_bytes(splats, count, cameras, settings), remedy)
         if output:
-            state = job.state_dict() if job.total_steps else {}
-            output.check_holds(job.splats, sum(state.pop(name).nbytes for name in list(state)))
+            state_bytes = sum(each.nbytes for each in job.state_dict().values()) if job.total_steps else 0
+            output.check_holds(splats, state_bytes, count)
             inputs["style"] = [{name: getattr(style, name) for name in _STYLE_FIELDS} for style in styles]
             inputs["palette"] = palette and palette[0]
             checkpoint = output.claim.checkpoint(Fingerprint.of(inputs, asdict(settings)))

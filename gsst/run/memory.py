@@ -6,8 +6,12 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gsst.errors import GsstError
+
+if TYPE_CHECKING:
+    import torch
 
 # CUDA, torch's CPU allocator, C++, cuBLAS and cuDNN, and OpenCV each have their own words for it.
 _PHRASES = ("out of memory", "can't allocate memory", "bad_alloc", "alloc_failed", "insufficient memory")
@@ -44,9 +48,9 @@ def total_memory() -> int:
     return total
 
 
-def check_host_memory(least_bytes: float, remedy: str) -> None:
-    """For work on the CPU, where too much gets the process killed with no message instead of an error."""
-    if least_bytes > (total := total_memory()):
+def check_host_memory(device: "torch.device", least_bytes: float, remedy: str) -> None:
+    """On the CPU, too much gets the process killed with no message instead of an error."""
+    if device.type == "cpu" and least_bytes > (total := total_memory()):
         raise GsstError(
             f"This run needs over {least_bytes / 1e9:.1f} GB of memory, "
             f"and the machine has {total / 1e9:.1f} GB. {remedy}"

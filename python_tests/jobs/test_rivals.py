@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,8 +15,10 @@ import pytest
 import torch
 
 import gsst
+from gsst.gast.settings import PRESETS
 from gsst.gast.stylizer import Stylizer
 from gsst.jobs import stylize as job
+from gsst.jobs.gast import expected_bytes
 from gsst.jobs.stylize_spec import StylizeSpec
 from gsst.reconstruct.trainer import Reconstructor
 from gsst.run.atomic import atomic_path, sweep
@@ -130,8 +133,10 @@ def test_a_sweep_takes_only_what_the_dead_have_left(tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {".gsst-notes.txt", "live.txt"}
 
 
-@pytest.mark.parametrize("loading", ["typer", "torch._C"])
-def test_ctrl_c_in_the_first_moments_prints_nothing(command, loading):
+@pytest.mark.parametrize(
+    ("loading", "status"), [("wrapt", -signal.SIGINT), ("typer", 130), ("torch._C", 130)]
+)
+def test_ctrl_c_in_the_first_moments_prints_nothing(command, loading, status):
     program = f"""
 from signal import SIGINT, raise_signal
 import sys
@@ -139,10 +144,11 @@ def hook(event, about):
     if event == "import" and about[0] == {loading!r}:
         raise_signal(SIGINT)
 sys.addaudithook(hook)
+sys.argv[0] = "bin/gsst-stylize"
 from gsst.cli.main import stylize_main
 stylize_main()"""
     done = subprocess.run([sys.executable, "-c", program, *command()], capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (130, "")
+    assert (done.returncode, done.stderr) == (status, "")
 
 
 def test_a_page_can_follow_a_job_in_a_thread_stop_it_and_go_on(here, quick, monkeypatch):
@@ -174,6 +180,25 @@ def test_a_page_can_follow_a_job_in_a_thread_stop_it_and_go_on(here, quick, monk
     assert (steps, ends) == ([(1, 4), (2, 4)], [2]) and looks[0] >= len(wall())
     monkeypatch.setattr("gsst.networks.vgg.load_convolutions", lambda *_: pytest.fail("loaded again"))
     assert job.run(StylizeSpec.of(given), cache).record["finished"]
+
+
+def test_the_memory_check_expects_about_what_a_run_takes(here, quick):
+    """In a process of its own, whose peak is the run's."""
+    gsst.save(scene := wall(3.0, side=450), "in/wall.ply")
+    settings = {"resolution": 640, "steps": 2, "color_steps": 1}
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in (quick | settings).items()]
+    program = "from gsst.cli.main import stylize_main; stylize_main()"
+    arguments = [
+        "--scene=in/wall.ply",
+        "--style=red.png",
+        "--preset=paper",
+        "--output=a.ply",
+        "--save-every=0",
+    ]
+    subprocess.run([sys.executable, "-c", program, *arguments, *flags], check=True, capture_output=True)
+    peak = json.loads(Path("a.json").read_text())["peak_memory"]["host_bytes"]
+    expected = expected_bytes(scene, len(scene), cameras(), replace(PRESETS["paper"], **settings))
+    assert 0.6 * peak < expected < 1.15 * peak
 
 
 def test_a_cache_sees_that_a_file_was_written_to(tmp_path):

@@ -190,8 +190,8 @@ def test_no_network_never_means_random_weights(monkeypatch):
 
     monkeypatch.delenv("GSST_WEIGHTS", raising=False)
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
-    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", offline)
-    with pytest.raises(GsstError, match=r"no route.*--checkpoint"):
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
+    with pytest.raises(GsstError, match=r"no route.*downloaded copy"):
         load_model(device="cpu")
 
 
