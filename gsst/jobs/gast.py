@@ -114,7 +114,8 @@ def expected_bytes(splats: Splats, count: int, cameras: Cameras, settings: GastS
         views = 210 * modalities * (TILE * settings.resolution) ** 2
     else:  # with the cache of whole views
         views = 140 * modalities * pixels + min(8e8, 19 * pixels * min(len(cameras), settings.steps))
-    return 4e8 + 3 * splats.sh[:, 1:].nbytes + (750 * count + views if settings.steps else 250 * count)
+    steps = 100 * len(splats) + 1100 * (count - len(splats)) + views if settings.steps else 0
+    return 3.7e8 + 250 * len(splats) + 3 * splats.sh[:, 1:].nbytes + steps
 
 
 def paint(

@@ -50,7 +50,7 @@ class Painter:
         self._paint, self.steps_done = state["paint"], int(state["steps_done"])
 
     def facts(self):
-        return {}
+        return {"gaussians_added": 0}
 
 
 class World:
