@@ -48,6 +48,8 @@ STYLES += " paintings/a.jpg wikiart/a.jpg test-styles/a.jpg five-paintings/a.jpg
 CAPTURES = "DL3DV co3d/pizza co3d/donut test/pizza test/donut garden flowerpot fern"
 # These install packages, run the tests themselves or serve until they are stopped. They are only looked for.
 NOT_RUN = ("pip", "tensorboard", "tools/test", "tools/demo", "tools/emulate", "tools/gpu_check")
+# The programs in examples/ are built and run by ops/test_libtorch.py and compat/test_example.py.
+RUN_ELSEWHERE = ("examples/cpp/render.cpp", "examples/train_with_gsplat_strategy.py")
 
 built = cache(app.build)
 
@@ -122,7 +124,7 @@ def small_painting(spec):
     gast = replace(spec.gast, steps=1, resolution=32)
     stylos = spec.stylos and replace(spec.stylos, resolution=42)
     capture, viewpoints = replace(spec.capture, steps=2, resolution=32), replace(spec.viewpoints, views=1)
-    return replace(spec, gast=gast, stylos=stylos, capture=capture, viewpoints=viewpoints)
+    return replace(spec, gast=gast, stylos=stylos, capture=capture, viewpoints=viewpoints, steps_follow_area=False)
 
 
 def small_training(spec):
@@ -238,7 +240,7 @@ def test_the_examples_run(page, files, small, tmp_path, monkeypatch):
             Path("example.toml").write_text(text)
             command = "train" if "stage" in text else "stylize"
             assert status_of(command, "--config=example.toml", "--force") == 0
-        elif language != "text":
+        elif language != "text" and not any(name in text for name in RUN_ELSEWHERE):
             for line in text.replace("\\\n", " ").splitlines():
                 run_command(line, monkeypatch)
 

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import torch
 
 from gsst.errors import GsstError
+from gsst.gast.coverage import warn_of_bare_parts
+from gsst.gast.steps import with_steps_for_area
 from gsst.gast.regions import Masks
 from gsst.gast.settings import GastSettings
 from gsst.gast.shots import TILE
@@ -135,6 +137,8 @@ def paint(
         cameras = load_cameras(output.destination.beside(CAMERAS))
         del inputs["cameras"]
     with on_out_of_memory(remedy):
+        if spec.steps_follow_area:
+            settings = with_steps_for_area(settings, splats, cameras)
         folders = dict.fromkeys(style.region for style in spec.styles if isinstance(style.region, Path))
         masks: dict[Any, Any] = {folder: Masks(MaskFolder(folder, cameras)) for folder in folders}
         styles, style_facts = [], []
@@ -149,7 +153,7 @@ def paint(
         colors = find_paint(*palette).colors() if palette else None
         added: dict[str, Any] = {"terms": spec.terms} if spec.terms else {}
         job = Stylizer(splats, cameras, styles, settings, palette=colors, vgg=spec.vgg, cache=cache, **added)
-        count = len(splats) + job.facts()["gaussians_added"]
+        count = len(job.splats)
         check_host_memory(context.device, expected_bytes(splats, count, cameras, settings), remedy)
         if output:
             state_bytes = sum(each.nbytes for each in job.state_dict().values()) if job.total_steps else 0
@@ -174,6 +178,8 @@ def paint(
                 gast=job.facts(),
                 **facts,
             )
+            if 0 < job.total_steps == job.steps_done:
+                warn_of_bare_parts(record["gast"]["share_painted"])
             outcome.result = result = Result(painted, cameras.to("cpu"), record)
             if output:
                 pictures = {

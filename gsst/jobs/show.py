@@ -118,7 +118,7 @@ def run_view(spec: ViewSpec) -> LiveView:
 
 
 def _open(spec: ShownSpec) -> tuple[Splats, Splats | None, Cameras]:
-    """Views come from the before scene if there is one: that is the one with its cameras beside it."""
+    """Views come from the before scene if there is one: first its cameras, then the result's."""
     device = choose_device(spec.device)
     scene, before = (each if isinstance(each, Path) else None for each in (spec.scene, spec.before))
 
@@ -131,7 +131,7 @@ def _open(spec: ShownSpec) -> tuple[Splats, Splats | None, Cameras]:
     if spec.before is None:
         return splats, None, resolve_views(splats, spec.cameras, scene, spec.viewpoints).cameras
     original = read(spec.before)
-    return splats, original, resolve_views(original, spec.cameras, before, spec.viewpoints).cameras
+    return splats, original, resolve_views(original, spec.cameras, before, spec.viewpoints, scene).cameras
 
 
 def _still_names(views: Cameras) -> list[str]:

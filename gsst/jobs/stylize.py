@@ -97,6 +97,7 @@ def fingerprint_of(spec: StylizeSpec, context: Context) -> Fingerprint:
         "networks": [cache.get(model_digest, model) for model in (spec.vgg, spec.depth_model)],
         "added terms": sorted(spec.terms or ()),
     }
+    settings["steps_follow_area"] = spec.steps_follow_area
     if spec.stylos:
         inputs |= {
             "scene": stylos.read_photos(spec, cache),

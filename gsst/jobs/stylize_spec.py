@@ -44,6 +44,7 @@ class StylizeSpec:
     gast: GastSettings
     stylos: StylosSettings | None  # With these, Stylos makes the scene, and GAST runs only to refine it.
     preset: str | None  # that `gast` began as
+    steps_follow_area: bool  # whether a large scene gets more steps than `gast` has
     capture: ReconstructSettings  # for a scene that is photos or a video
     destination: Destination | None  # None writes nothing.
     viewpoints: ViewpointSettings
@@ -85,6 +86,7 @@ class StylizeSpec:
             gast=gast,
             stylos=stylos,
             preset=preset if isinstance(preset, str) else None,
+            steps_follow_area="steps" not in given and isinstance(preset, str) and preset != "paper",
             capture=ReconstructSettings(**{"resolution": gast.photo_side, **capture}),
             destination=Destination.of(given),
         )

@@ -11,6 +11,7 @@ DOCS = {
     [N, K, 3], `viewmats` [C, 4, 4] from world to camera, and `Ks` [C, 3, 3] in pixels are as in gsplat. Depth
     is not divided by alpha. docs/rasterizer.md has the options and conventions.
     """,
+    "rasterize_with_details": """As `rasterize`, and each Gaussian's radii, centre and depth on screen.""",
     "cosine_match": """The keys with the highest and the lowest cosine to each query, as two int64 [N].
 
     `queries` is [N, C] and `keys` [M, C]. `precision` is "exact", "half" or "int8". Ties go to the lowest

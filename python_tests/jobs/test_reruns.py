@@ -50,7 +50,7 @@ class Painter:
         self._paint, self.steps_done = state["paint"], int(state["steps_done"])
 
     def facts(self):
-        return {"gaussians_added": 0}
+        return {"share_painted": 1.0}
 
 
 class World:
@@ -73,7 +73,7 @@ class World:
         save_png(painting(seed=9, size=(8, 8)), "blue.png")
 
     def expected(self, result):
-        options = {"seed": self.inputs["seed"], "style_depth": "relief"}
+        options = {"seed": self.inputs["seed"], "style_depth": "relief", "steps": 3}
         painted = gsst.stylize(gsst.load("s.ply"), f"{result.stem}.png", "cameras.json", **options)
         gsst.save(painted.splats, "expected.ply")
         return Path("expected.ply").read_bytes()
@@ -129,7 +129,7 @@ class World:
 @pytest.mark.parametrize("kind", ["job", "batch"])
 def test_no_work_is_lost_and_nothing_stale_is_done(tmp_path, monkeypatch, kind, seed):
     monkeypatch.chdir(tmp_path)
-    command = ["--scene=s.ply", "--style=red.png", "--style-depth=relief", "--device=cpu"]
+    command = ["--scene=s.ply", "--style=red.png", "--style-depth=relief", "--device=cpu", "--steps=3"]
     if kind == "job":
         command, results = ["stylize", *command, "--output=out/red.ply"], [Path("out/red.ply")]
     else:

@@ -24,11 +24,17 @@ class PackedRows {
     return load_all(source, stride, std::make_integer_sequence<int64_t, kCount>());
   }
 
-  GSST_INLINE void store(T* array, int stride, int column, Value value) const {
-    T* target = array + first_ * stride + column;
+  // Fetches the start of each row. Loading a column otherwise waits for a cache line in every lane at once.
+  GSST_INLINE void prefetch(const T* array, int stride) const {
+    for (int lane = 0; lane < count_; ++lane) __builtin_prefetch(array + (first_ + lane) * stride);
+  }
+
+  template <class Stored>
+  GSST_INLINE void store(Stored* array, int stride, int column, Value value) const {
+    Stored* target = array + first_ * stride + column;
     T values[kCount];
     Lanes<T>::store(values, value);
-    for (int lane = 0; lane < count_; ++lane) target[int64_t(lane) * stride] = values[lane];
+    for (int lane = 0; lane < count_; ++lane) target[int64_t(lane) * stride] = Stored(values[lane]);
   }
 
   // Stores neighbouring columns a row at a time, which is kinder to the cache than a column at a time.
