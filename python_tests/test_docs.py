@@ -124,7 +124,9 @@ def small_painting(spec):
     gast = replace(spec.gast, steps=1, resolution=32)
     stylos = spec.stylos and replace(spec.stylos, resolution=42)
     capture, viewpoints = replace(spec.capture, steps=2, resolution=32), replace(spec.viewpoints, views=1)
-    return replace(spec, gast=gast, stylos=stylos, capture=capture, viewpoints=viewpoints, steps_follow_area=False)
+    return replace(
+        spec, gast=gast, stylos=stylos, capture=capture, viewpoints=viewpoints, steps_follow_area=False
+    )
 
 
 def small_training(spec):

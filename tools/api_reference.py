@@ -23,7 +23,7 @@ def page() -> str:
     parts = [_OPENING]
     for module in (gsst, gsst.stylos):
         parts.append(f"## {module.__name__}\n")
-        for name in sorted(module.__all__, key=str.lower):  # type: ignore[attr-defined]
+        for name in sorted(module.__all__, key=str.lower):
             if not inspect.ismodule(value := getattr(module, name)):
                 parts += _entry(f"{module.__name__}.{name}", value)
     parts.append("## torch.ops.gsst\n")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gsst.cli.flags import flags_of, optional, with_flags
+from gsst.cli.flags import optional, with_flags
 from gsst.cli.options import (
     DEVICE,
     LIVE,
@@ -10,8 +10,10 @@ from gsst.cli.options import (
     output,
 )
 from gsst.cli.profile import PROFILE
-from gsst.gast.settings import GastSettings
+from gsst.cli.stylize import PAINTING
 from gsst.settings import Keywords
+
+FIRST = ("output", "steps", "resolution", "seed", "device", "view", "resume", "force")
 
 _FLAGS = output("The folder to write in.", Path | None, show_default="out") | {
     "steps": optional(int, "Optimisation steps."),
@@ -20,7 +22,7 @@ _FLAGS = output("The folder to write in.", Path | None, show_default="out") | {
 }
 
 
-@with_flags(_FLAGS, flags_of(GastSettings, only=["precision"]), DEVICE, RERUN, LIVE, PROFILE)
+@with_flags(_FLAGS, DEVICE, RERUN, LIVE, PROFILE, *PAINTING)
 def demo(given: Keywords) -> None:
     """Make a scene and a painting, and paint the one in the style of the other."""
     from gsst.jobs.demo import demo_spec, run

@@ -36,6 +36,7 @@ from gsst.settings import Keywords, as_tuple, check_value, flag, names_of, pick
 TABLE, GRID, SUMMARY, THUMBNAIL = "scores.csv", "grid.png", "batch.json", ".thumbnail.png"
 PATIENCE = timedelta(days=30)  # a process that is done waits for the others
 _NETWORKS = ("raft", "artscore", "inception", "dino")
+_FOR_SCORES = (*(f"score_{name}" for name in names_of(EvaluationSettings)), *_NETWORKS)
 _OWN = ("scene", "style", "output", "format", "protocol", "force", "resume", "device")
 
 logger = logging.getLogger("gsst")
@@ -78,53 +79,59 @@ class BatchSpec:
         given = {name: value for name, value in given.items() if value is not None}
         for name in given.keys() & {"video", "view", "port"}:
             raise GsstError(f"{name} does not apply to a batch.")
-        folder, is_stylos = Path(given["output"]), given.get("method") == "stylos"
-        scenes, styles = (
-            [Path(each) for each in as_tuple(given.get(name, ()))] for name in ("scene", "style")
-        )
-        if not scenes or not styles:
-            raise GsstError("A batch needs at least one --scene and one --style.")
-        if any(folder.resolve().is_relative_to(style.resolve()) for style in styles):
-            raise GsstError(
-                f"{folder} is among the styles, so its pictures would become styles. Move it out."
-            )
-        for scene in scenes:
-            if not scene.exists():
-                raise GsstError(f"The scene {scene} does not exist.")
-            check_outside(scene, folder / TABLE)
+        folder, extension = Path(given["output"]), "." + given.get("format", "ply").lstrip(".")
+        scenes, styles = _scenes_and_styles(given, folder)
+        first = {"scene": next(iter(scenes)), "style": next(iter(styles)), "output": folder / f"a{extension}"}
+        protocol, scoring = _scoring_of(given, first)
 
-        check_value(
-            "protocol", protocol := given.get("protocol", "auto"), Literal["auto", "gsst", "stylos", "none"]
-        )
-        protocol = protocol if protocol != "auto" else "stylos" if is_stylos else "gsst"
-        if protocol == "gsst" and is_stylos:
-            raise GsstError("--protocol gsst needs an original splat, which Stylos has not. Use stylos.")
-        for_scores = [*(f"score_{name}" for name in names_of(EvaluationSettings)), *_NETWORKS]
-        for name in given.keys() & for_scores if protocol == "none" else ():
-            raise GsstError(f"{flag(name)} does nothing with --protocol none.")
-        scoring = pick(EvaluationSettings, given, "score_") | {"stylized": folder, "style": styles[0]}
-        scoring |= {name: given[name] for name in (*_NETWORKS, "vgg") if name in given}
-        scoring |= {"scene": scenes[0]} if protocol == "gsst" else {}
-        for_scores += ["vgg"] * (is_stylos and not given.get("refine"))
-
-        shaping = {name: value for name, value in given.items() if name not in (*_OWN, *for_scores)}
-        force, extension = given.get("force", False), "." + given.get("format", "ply").lstrip(".")
-        first = {"scene": scenes[0], "style": styles[0], "output": folder / f"first{extension}"}
-        rerun = {"force": force, "resume": given.get("resume") or not force, "device": given.get("device")}
-        painting, columns = StylizeSpec.of(shaping | first | rerun), named_apart(find_pictures(styles))
+        unused = [*_OWN, *_FOR_SCORES]
+        if given.get("method") == "stylos" and not given.get("refine"):
+            unused.append("vgg")  # It is for the scores alone.
+        shaping = {name: value for name, value in given.items() if name not in unused}
+        rerun = {"force": given.get("force"), "resume": given.get("resume") or not given.get("force")}
+        painting = StylizeSpec.of(shaping | first | rerun | {"device": given.get("device")})
         assert painting.destination
+        place = partial(replace, painting.destination)
         pairs = tuple(
-            Pair(
-                f"{row}/{column}",
-                scene,
-                style,
-                replace(painting.destination, output=folder / row / (column + extension)),
-            )
-            for scene, row in named_apart(scenes).items()
-            for style, column in columns.items()
+            Pair(f"{row}/{column}", scene, style, place(output=folder / row / (column + extension)))
+            for scene, row in scenes.items()
+            for style, column in styles.items()
         )
-        scores = None if protocol == "none" else scoring_spec(protocol, scoring, "score_")
-        return BatchSpec(pairs, folder, painting, scores, protocol, old_stamps(shaping))
+        return BatchSpec(pairs, folder, painting, scoring, protocol, old_stamps(shaping))
+
+
+def _scenes_and_styles(given: Keywords, folder: Path) -> tuple[dict[Path, str], dict[Path, str]]:
+    """Each with its name."""
+    scenes, styles = (list(map(Path, as_tuple(given.get(name, ())))) for name in ("scene", "style"))
+    if not scenes or not styles:
+        raise GsstError("A batch needs at least one --scene and one --style.")
+    if any(folder.resolve().is_relative_to(style.resolve()) for style in styles):
+        raise GsstError(f"{folder} is among the styles, so its pictures would become styles. Move it out.")
+    for scene in scenes:
+        if not scene.exists():
+            raise GsstError(f"The scene {scene} does not exist.")
+        check_outside(scene, folder / TABLE)
+    return named_apart(scenes), named_apart(find_pictures(styles))
+
+
+def _scoring_of(given: Keywords, first: Keywords) -> tuple[str, EvaluateSpec | SequenceSpec | None]:
+    """The protocol, and how the pair `first` would be scored."""
+    protocol, is_stylos = given.get("protocol", "auto"), given.get("method") == "stylos"
+    check_value("protocol", protocol, Literal["auto", "gsst", "stylos", "none"])
+    protocol = protocol if protocol != "auto" else "stylos" if is_stylos else "gsst"
+    if protocol == "gsst" and is_stylos:
+        raise GsstError("--protocol gsst needs an original splat, which Stylos has not. Use stylos.")
+    if protocol == "none":
+        for name in given.keys() & _FOR_SCORES:
+            raise GsstError(f"{flag(name)} does nothing with --protocol none.")
+        return protocol, None
+    scoring = pick(EvaluationSettings, given, "score_") | {
+        "stylized": first["output"],
+        "style": first["style"],
+    }
+    scoring |= {name: given[name] for name in (*_NETWORKS, "vgg") if name in given}
+    scoring |= {"scene": first["scene"]} if protocol == "gsst" else {}
+    return protocol, scoring_spec(protocol, scoring, "score_")
 
 
 def stylize_batch(scenes: Paths, styles: Paths, output: str | Path, **settings: Any) -> BatchResult:
@@ -211,10 +218,10 @@ class _Batch:
         return is_shown and (not self.spec.scoring or self._scores(pair) is not None)
 
     def _made_by_old_release(self, pair: Pair, record: Record) -> bool:
-        ends = "batch" in record and [quick_digest(pair.scene), quick_digest(pair.style)]
-        return bool(ends) and record["batch"] in [
-            digest([stamp, *(ends or ())]) for stamp in self.spec.old_stamps
-        ]
+        if "batch" not in record:
+            return False
+        ends = [quick_digest(pair.scene), quick_digest(pair.style)]
+        return record["batch"] in [digest([stamp, *ends]) for stamp in self.spec.old_stamps]
 
     def complete(self, pair: Pair) -> None:
         painting, scoring, file = self.painting(pair), self.spec.scoring, pair.place.beside(EVALUATION)
@@ -268,33 +275,29 @@ class _Batch:
         }
 
     def report(self, errors: Mapping[str, str]) -> BatchResult:
-        spec, table, grid = self.spec, self.spec.output / TABLE, self.spec.output / GRID
+        spec, version = self.spec, VERSIONS.get(self.spec.protocol)
         own = [self._row(pair, errors.get(pair.name)) for pair in spec.pairs]
-        with locked(spec.output / SUMMARY, wait=True):
-            earlier = read_record(spec.output / SUMMARY) or {}
-            scoring = {
-                "protocol": spec.protocol,
-                "protocol_version": VERSIONS.get(spec.protocol),
-                "scoring": self.scoring,
-            }
-            if earlier and not spec.scoring:
-                scoring = {name: earlier.get(name) for name in scoring}
-            rows = _joined(earlier.get("pairs", []), own, earlier.get("scoring") == scoring["scoring"])
-            write_csv([*rows, {"status": "mean", **mean_scores(rows)}], table)
-            cells = {
-                pair.name: None if pair.name in errors else pair.place.beside(THUMBNAIL)
-                for pair in spec.pairs
-            }
-            save_png(grid_sheet({pair.name.split("/")[1]: pair.style for pair in spec.pairs}, cells), grid)
-            facts = {
-                "means": mean_scores(rows),
-                "pairs": rows,
-                "outputs": {TABLE: digest(table), GRID: digest(grid)},
-            }
-            write_record(
-                self.recorder.record("batch", finished=not errors, **scoring, **facts), spec.output / SUMMARY
-            )
-        logger.info(f"Wrote {table} and {grid}.")
+        styles = {pair.name.split("/")[1]: pair.style for pair in spec.pairs}
+        cells = {
+            pair.name: None if pair.name in errors else pair.place.beside(THUMBNAIL) for pair in spec.pairs
+        }
+        facts: dict[str, Any] = {
+            "protocol": spec.protocol,
+            "protocol_version": version,
+            "scoring": self.scoring,
+        }
+        with locked(spec.output / SUMMARY, wait=True) as staged:
+            if (earlier := read_record(spec.output / SUMMARY) or {}) and not spec.scoring:
+                facts = {name: earlier.get(name) for name in facts}
+            rows = _joined(earlier.get("pairs", []), own, earlier.get("scoring") == facts["scoring"])
+            write_csv([*rows, {"status": "mean", **mean_scores(rows)}], staged / TABLE)
+            save_png(grid_sheet(styles, cells), staged / GRID)
+            facts |= {"means": mean_scores(rows), "pairs": rows}
+            facts["outputs"] = {name: digest(staged / name) for name in (TABLE, GRID)}
+            write_record(self.recorder.record("batch", finished=not errors, **facts), staged / SUMMARY)
+            for name in (TABLE, GRID, SUMMARY):
+                (staged / name).replace(spec.output / name)
+        logger.info(f"Wrote {spec.output / TABLE} and {spec.output / GRID}.")
         return BatchResult(own, mean_scores(own), spec.protocol)
 
 

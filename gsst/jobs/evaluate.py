@@ -39,6 +39,7 @@ from gsst.settings import Keywords, flag, names_of, spec_of
 EVALUATION = ".evaluation.json"
 VERSIONS = {"gsst": PROTOCOL_VERSION, "stylos": "stylos 1"}
 _LONGEST_STYLE_SIDE = 8192
+_WORDS = ("none", *depth.SOURCE_WORDS)  # These name no file.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -134,12 +135,11 @@ def run(spec: EvaluateSpec | SequenceSpec, cache: Cache | None = None) -> Evalua
         raise GsstError(f"The output {spec.output} must end in .json. The contact sheet goes beside it.")
     if spec.cameras is None and isinstance(spec.stylized, Path) and beside(spec.stylized, CAMERAS).is_file():
         spec = replace(spec, cameras=beside(spec.stylized, CAMERAS))
-    given = {
-        "original" if name == "scene" else name: value
+    inputs = {
+        "original" if name == "scene" else name: Path(value)
         for name, value in vars(spec).items()
-        if name != "output"
+        if isinstance(value, str | Path) and name not in ("output", "device") and value not in _WORDS
     }
-    inputs = {name: Path(value) for name, value in given.items() if isinstance(value, str | Path)}
     check_outputs(files, inputs.values(), force=spec.force)
     with on_out_of_memory("Score at a lower resolution."), torch.no_grad():
         if isinstance(spec, EvaluateSpec):

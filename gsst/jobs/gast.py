@@ -10,10 +10,10 @@ import torch
 
 from gsst.errors import GsstError
 from gsst.gast.coverage import warn_of_bare_parts
-from gsst.gast.steps import with_steps_for_area
 from gsst.gast.regions import Masks
 from gsst.gast.settings import GastSettings
 from gsst.gast.shots import TILE
+from gsst.gast.steps import with_steps_for_area
 from gsst.gast.stored import upgraded_checkpoint
 from gsst.gast.styles import Style
 from gsst.gast.stylizer import Stylizer

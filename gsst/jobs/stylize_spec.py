@@ -93,10 +93,11 @@ class StylizeSpec:
 
     def paths(self) -> list[Path]:
         """The files and folders that it names."""
-        sources: list[object] = [self.scene, self.cameras, self.palette, self.vgg, self.depth_model]
-        sources += [self.stylos and self.stylos.checkpoint]
-        sources += [part for style in self.styles for part in (style.image, style.depth, style.region)]
-        return [Path(source) for source in sources if isinstance(source, str | Path)]
+        models = [self.vgg, self.depth_model, self.stylos and self.stylos.checkpoint]
+        sources = [self.scene, self.palette, *models, None if self.cameras == "none" else self.cameras]
+        of_styles = [part for style in self.styles for part in (style.image, style.depth, style.region)]
+        named = [Path(each) for each in sources if isinstance(each, str | Path)]
+        return named + [each for each in of_styles if isinstance(each, Path)]
 
 
 def _stylos_of(given: Keywords) -> StylosSettings | None:

@@ -123,6 +123,11 @@ def test_a_result_in_another_format_is_not_taken_for_this_one(command, here):
     assert stylize(command("--resume", style="blue.png", output="out/a.spz", steps=0)) == 1
 
 
+def test_a_folder_named_like_a_word_of_a_flag_is_no_input(command):
+    for _ in range(2):
+        assert stylize(command("--force", output="relief/a.ply", steps=0)) == 0
+
+
 def test_a_sweep_takes_only_what_the_dead_have_left(tmp_path):
     for name in ("0123456789ab/a.ply", "0123456789ab.lock", "ba9876543210.safetensors", "notes.txt"):
         (left := tmp_path / f".gsst-{name}").parent.mkdir(exist_ok=True)

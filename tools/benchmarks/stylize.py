@@ -15,7 +15,7 @@ from gsst.scene.cameras import Cameras
 from gsst.scene.paths import interpolated_path
 from gsst.scene.splats import Splats
 from gsst.scene.visibility import sample_rows
-from tools.benchmarks.gast import mixed, plain_works
+from tools.benchmarks.gast import baseline_works, mixed, plain_gast
 from tools.benchmarks.harness import MEGABYTE, Bench
 from tools.benchmarks.rasterize import tile_pairs
 from tools.benchmarks.scenes import grown, real_scene
@@ -88,7 +88,9 @@ def presets(bench: Bench, fern: Splats, cameras: Cameras, style: Tensor) -> None
     """The targets are an H100's. The plain baseline's run is its mean step times the number of steps."""
     million = 5000 if bench.quick else 1_000_000
     splats, paper = grown(fern, million), PRESETS["paper"]
-    plain = mixed(bench.side_by_side(plain_works(bench, splats, cameras, style), 9), "plain", paper)
+    works = baseline_works("plain", plain_gast(bench, splats, cameras, style))
+    plain = mixed(bench.side_by_side(works, 9), "plain", paper)
+    del works  # or its network and scene would stay in memory
     measure(bench, "1 million, first run in the process", splats, cameras, style)
     cost = measure(bench, "1 million, standard", splats, cameras, style)
     bench.report("1 million, standard", cost.seconds, "s", at_most=5)
