@@ -4,7 +4,7 @@ import io
 import ipaddress
 import re
 import socket
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from threading import Lock
 from typing import Any
 
@@ -48,7 +48,8 @@ def start_server(settings: ServerSettings) -> Any:
 
 
 def stop_server(server: Any) -> None:
-    with _starting, redirect_stdout(io.StringIO()):
+    # Older visers may write to their event loop just after it has ended, and the server with it.
+    with _starting, redirect_stdout(io.StringIO()), suppress(RuntimeError):
         server.stop()
 
 
@@ -67,11 +68,10 @@ def _free_address(settings: ServerSettings) -> tuple[str, int]:
             problem = error
             break
         try:
-            socket.create_server(address[:2], family=family).close()
+            with socket.create_server(address[:2], family=family) as trial:
+                return str(address[0]), trial.getsockname()[1]  # Older visers do not tell what port 0 became.
         except OSError as error:
             problem = error
-        else:
-            return str(address[0]), port
     raise GsstError(
         f"Cannot serve on {settings.host!r}, port {settings.port}: {problem}. Choose another host or port."
     )

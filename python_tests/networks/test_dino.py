@@ -5,7 +5,7 @@ import torch
 from gsst.errors import GsstError
 from gsst.networks import hub
 from gsst.networks.dino import Dino
-from gsst.networks.offline import carry_weights
+from gsst.networks.offline import save_offline_weights
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +41,7 @@ def test_another_model_is_refused(small_dino, tmp_path):
 def test_it_is_carried_with_the_other_metrics(scoring_weights, tmp_path, request, monkeypatch):
     image = torch.rand(28, 28, 3)
     expected = Dino()(image, 2)
-    carry_weights(tmp_path / "carried", metrics=True)
+    save_offline_weights(tmp_path / "carried", metrics=True)
     request.getfixturevalue("empty_hub")
     monkeypatch.setenv(hub.FOLDER_VARIABLE, str(tmp_path / "carried"))
     torch.testing.assert_close(Dino()(image, 2), expected)
