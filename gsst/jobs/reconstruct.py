@@ -114,9 +114,9 @@ def _fit(
     budget = gaussian_budget(settings, cameras.sizes)
     scene_bytes = 4 * budget * (11 + 3 * (settings.sh_degree + 1) ** 2)
     remedy = f"Lower {prefix}gaussians (now {budget}) or {prefix}resolution (now {settings.resolution})."
-    # Each parameter has a gradient and two moments; each pixel a render, a gradient and a blend's state.
+    # A little below measured peaks. A parameter has a gradient and two moments, which growth copies.
     pixels = max(width * height for width, height in cameras.sizes)
-    check_host_memory(context.device, 4e8 + 4 * scene_bytes + 50 * pixels, remedy)
+    check_host_memory(context.device, 3.2e8 + 5.5 * scene_bytes + 300 * budget + 130 * pixels, remedy)
     with on_out_of_memory(remedy):
         start = starting_splats(capture, photos, trained, budget // 3).to(context.device)
         job = Reconstructor(photos, trained, start, settings, origins)

@@ -82,6 +82,14 @@ def test_compatible_reaches_the_output(here, shots):
     assert gzip.decompress((here / "out/a.spz").read_bytes())[4:13:8] == bytes([2, 3])  # version, degree
 
 
+def test_a_fit_that_memory_cannot_hold_is_refused(shots, monkeypatch, capsys):
+    """Half a million Gaussians of degree 3 were measured at 1.2 GB."""
+    for total, status in ((1.0e9, 1), (1.3e9, 0)):
+        monkeypatch.setattr("gsst.run.memory.total_memory", lambda total=total: total)
+        assert reconstruct("--gaussians=500000", "--steps=1") == status
+    assert "Lower --gaussians (now 500000)" in capsys.readouterr().err
+
+
 def test_poses_may_lie_elsewhere(here, shots):
     (shots / "sparse/0").rename(here / "model")
     assert reconstruct("--cameras=model") == 0

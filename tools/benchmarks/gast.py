@@ -5,6 +5,7 @@ from functools import partial
 from importlib.util import find_spec
 from itertools import count
 
+import torch
 from torch import Tensor
 
 from gsst.gast.frame import Frame
@@ -57,7 +58,7 @@ def plain_gast(bench: Bench, splats: Splats, cameras: Cameras, style: Tensor) ->
         frame.enter_cameras(cameras[[1, 0]]),
         resize(style, size).to(bench.device),
         resize(relief(style), size).to(bench.device),
-        with_gsplat if bench.on_gpu and find_spec("gsplat") else with_gsst,
+        with_gsplat if bench.on_gpu and torch.backends.cuda.is_built() and find_spec("gsplat") else with_gsst,
     )
 
 
