@@ -4,44 +4,18 @@ Nothing here imports torch, so that `gsst --help` is quick. Public names load on
 `torch.ops.gsst.*` is registered as soon as both torch and gsst are imported, in either order.
 """
 
-from importlib import import_module
-from typing import Any
+import signal
+import sys
 
+# Until gsst's own programs have loaded, Ctrl-C ends them quietly. No other program is touched.
+if sys.argv and sys.argv[0].rpartition("/")[2] in ("gsst", "gsst-stylize"):
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+from importlib import import_module
+
+import lazy_loader
 import wrapt
 
-_MODULE_OF = {
-    "Box": "gsst.gast.settings",
-    "Cameras": "gsst.scene.cameras",
-    "GastSettings": "gsst.gast.settings",
-    "GsstError": "gsst.errors",
-    "Profile": "gsst.profiling",
-    "Result": "gsst.pipeline.result",
-    "Sphere": "gsst.gast.settings",
-    "Splats": "gsst.scene.splats",
-    "Stopped": "gsst.run.signals",
-    "evaluate": "gsst.pipeline.evaluate",
-    "evaluate_sequence": "gsst.pipeline.evaluate_sequence",
-    "load": "gsst.io.splats",
-    "load_cameras": "gsst.io.cameras",
-    "reconstruct_capture": "gsst.pipeline.reconstruct",
-    "render_files": "gsst.pipeline.show",
-    "save": "gsst.io.splats",
-    "stylize": "gsst.pipeline.stylize",
-    "stylize_batch": "gsst.pipeline.batch",
-    "stylize_file": "gsst.pipeline.stylize",
-    "train": "gsst.pipeline.train",
-    "view": "gsst.pipeline.show",
-}
-_SUBPACKAGES = ("ops", "stylos")
-__all__ = sorted(_MODULE_OF)
-
-
-def __getattr__(name: str) -> Any:
-    if name in _SUBPACKAGES:
-        return import_module(f"gsst.{name}")
-    if name in _MODULE_OF:
-        return getattr(import_module(_MODULE_OF[name]), name)
-    raise AttributeError(f"module 'gsst' has no attribute {name!r}")
-
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 wrapt.register_post_import_hook(lambda _torch: import_module("gsst.ops"), "torch")

@@ -104,7 +104,6 @@ def test_tensors_decide_the_image_skips(folder):
             lambda tensors: {name: tensors[name] for name in tensors if name != NORM},
             f"lacks the tensor {NORM}",
         ),
-        (lambda tensors: tensors | {"encoder.more": torch.ones(1)}, "no place for the tensor encoder.more"),
         (lambda tensors: tensors | {NORM: torch.ones(7)}, rf"{NORM} has shape \[7\], not \[32\]"),
         (lambda tensors: tensors | {NORM: torch.ones(32).char()}, "quantised"),
         (lambda tensors: tensors | {NORM: torch.full((32,), torch.nan)}, f"{NORM} in .* holds NaN"),
@@ -191,8 +190,8 @@ def test_no_network_never_means_random_weights(monkeypatch):
 
     monkeypatch.delenv("GSST_WEIGHTS", raising=False)
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
-    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", offline)
-    with pytest.raises(GsstError, match=r"no route.*--checkpoint"):
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
+    with pytest.raises(GsstError, match=r"no route.*downloaded copy"):
         load_model(device="cpu")
 
 
@@ -204,3 +203,9 @@ def test_the_authors_checkpoints_state_their_terms(folder, caplog):
     with pytest.raises(GsstError, match="does not match"):
         load_model(folder, "cpu")
     assert "non-commercial" in caplog.text
+
+
+def test_an_extra_tensor_gets_a_notice(folder, caplog):
+    edit_tensors(folder, lambda tensors: tensors | {"encoder.more": torch.ones(1)})
+    assert_loads(folder, tiny_model())
+    assert "encoder.more, which the model has no place for" in caplog.text

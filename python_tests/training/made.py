@@ -8,9 +8,9 @@ import torch
 from PIL import Image
 from safetensors.torch import save_file
 
-from gsst.io.photos import find_pictures
+from gsst.io.images.photos import find_pictures
 from gsst.run.ranks import Ranks
-from gsst.stylos.training.footage import find_scenes
+from gsst.stylos.training.sequences import find_scenes
 from gsst.stylos.training.settings import TrainSettings
 from gsst.stylos.training.trainer import Trainer
 
@@ -35,7 +35,7 @@ def stage2(made, **changes):
 
 def trainer_of(made, settings, ranks=None):
     scenes, styles = find_scenes([made / "scenes"]), find_pictures([made / "styles"])
-    return Trainer(TrainSettings.of(**settings), scenes, styles, ranks or Ranks(torch.device("cpu")))
+    return Trainer(TrainSettings.of(settings), scenes, styles, ranks or Ranks(torch.device("cpu")))
 
 
 def write_capture(folder: Path, frames=5, slope=0.5):

@@ -7,12 +7,12 @@ import pytest
 import torch
 
 from gsst.errors import GsstError
-from gsst.io import colmap
-from gsst.io.photos import find_pictures
+from gsst.io.cameras import colmap
+from gsst.io.images.photos import find_pictures
 from gsst.stylos.camera_head import decode_poses, unproject
 from gsst.stylos.training.batches import Batches
-from gsst.stylos.training.footage import find_scenes
 from gsst.stylos.training.framing import Jitter
+from gsst.stylos.training.sequences import find_scenes
 from gsst.stylos.training.settings import TrainSettings
 from python_tests.stylos.tiny import write_photos
 from python_tests.training.made import STAGE1, stage2
@@ -22,7 +22,7 @@ CPU = torch.device("cpu")
 
 def batches_of(folder, settings, parts=range(1)):
     scenes, styles = find_scenes([folder / "scenes"]), find_pictures([folder / "styles"])
-    return Batches(scenes, styles, TrainSettings.of(**settings), parts)
+    return Batches(scenes, styles, TrainSettings.of(settings), parts)
 
 
 def test_co3d_dl3dv_and_plain_folders_are_found(tmp_path):

@@ -1,1 +1,0 @@
-"""Chains readers, methods and writers into whole jobs."""
