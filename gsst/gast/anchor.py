@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from gsst.gast.frame import Frame, scene_extent
-from gsst.gast.knobs import K
 from gsst.gast.regions import Regions
 from gsst.gast.settings import GastSettings
 from gsst.gast.sightings import PROBE_SIDE
@@ -19,7 +18,7 @@ from gsst.scene.cameras import Cameras
 from gsst.scene.render import render
 from gsst.scene.splats import SH_DC, Splats
 
-_STROKE_AREA = 2.0  # the most pixels of a probe that one Gaussian should fill, at stroke size 1 and no zoom
+_STROKE_AREA = 4.0  # the most pixels of a probe that one Gaussian should fill, at stroke size 1 and no zoom
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Anchors:
         found: Survey,
     ) -> None:
         self._splats, self._settings, self._recolorings, self._frame = splats, settings, recolorings, frame
-        self._found, self._probes = found, found.probes.resized(PROBE_SIDE)
+        self._found, probes = found, found.probes.resized(PROBE_SIDE)
         self._stroke_sizes = shares.new_tensor([each.stroke_size for each in settings])[shares.argmax(dim=1)]
         reach = found.sightings.widths * self._stroke_sizes.sqrt()
         if settings[0].position_unit == "extent":
@@ -61,7 +60,7 @@ class Anchors:
             [each.changes_colors * min(each.strength, 1.0) * (1 - each.view_dependence) for each in settings]
         )
         folds = bool(self._flattening.any()) and splats.sh_degree > 0
-        self._mean_rest = _mean_of_higher_harmonics(splats, self._probes, frame.near) if folds else None
+        self._mean_rest = _mean_of_higher_harmonics(splats, probes, frame.near) if folds else None
         self.whole = self.of(splats, shares, torch.arange(len(splats), device=splats.device), reach)
         # What views are compared with. The colour match flattens some tones, and with them some lines.
         self.guide = self.whole
@@ -90,14 +89,14 @@ class Anchors:
         wanted = whole.shares @ whole.shares.new_tensor(eagerness)
         if not (budget := int(common.split_budget * float(wanted.sum()))):
             return whole
-        stroke_area = K("stroke_area", _STROKE_AREA) / max(common.zoom, 1) ** 2
-        fineness = wanted / self._stroke_sizes**2
-        halvings, seen = torch.zeros_like(whole.parents), self._found.sightings
+        stroke_areas = _STROKE_AREA * (self._stroke_sizes / max(common.zoom, 1)) ** 2
+        areas, halvings = (
+            self._found.sightings.largest * wanted / stroke_areas,
+            torch.zeros_like(whole.parents),
+        )
         for rows in self._found.layers():
             part = int(budget * float(wanted[rows].sum() / wanted.sum()))
-            halvings += choose_halvings(
-                whole.splats, fineness * rows, part, stroke_area, self._probes, self._frame.near, seen
-            )
+            halvings += choose_halvings(whole.splats, areas * rows, part)
         pieces, parents = split(whole.splats, halvings)
         # A large Gaussian may reach out of its region. The pieces that land outside are not painted.
         own = regions.shares(pieces, self._frame.leave(pieces).means)

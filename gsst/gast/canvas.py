@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from gsst.gast.anchor import Anchor, Anchors
+from gsst.gast.bend import Bend
 from gsst.gast.frame import Frame
-from gsst.gast.knobs import K
-from gsst.gast.lattice import Lattice
 from gsst.gast.schedule import Stage
 from gsst.gast.settings import GastSettings
 from gsst.ops.adam import Adam, Group
@@ -18,8 +17,9 @@ from gsst.scene.cameras import Cameras
 from gsst.scene.splats import SH_DC, Splats
 
 _GEOMETRY = ("means", "quats", "log_scales", "opacity_logits")
-_FARTHEST = 0.025  # that a Gaussian moves along an axis, in view widths, at geometry 1
+_FARTHEST = 0.02  # that a Gaussian moves along an axis, in view widths, at geometry 1
 _MOST_GROWTH, _MOST_SHRINKING = 0.6, 1.2  # of a log-scale; more makes needles and gaps
+_BLUNTING = 0.3  # by which the log of a needle's length must shrink
 _MOST_FADING = 3.0  # of an opacity's logit, either way
 
 
@@ -44,10 +44,12 @@ class Canvas:
         self._parameters = {name: start[name].clone().requires_grad_() for name in self._stages}
 
         longest, middle, _ = start["log_scales"].sort(dim=1, descending=True).values.unbind(dim=1)
+        # A needle that turns sticks out of the surface.
+        turning = reshaping * (middle - longest).exp() if common.bounded else reshaping
         rates = {
             "sh": (common.color_rate, coloring),
             "means": (common.position_rate, moving * anchor.reach),
-            "quats": (common.rotation_rate, reshaping * (K("round", 1) * (middle - longest)).exp()),
+            "quats": (common.rotation_rate, turning),
             "log_scales": (common.scale_rate, reshaping),
             "opacity_logits": (common.opacity_rate, reshaping),
         }
@@ -63,29 +65,26 @@ class Canvas:
                 drift=drift,
                 row_rates=rates[name][1],
             )
-        self._lattice = None
+        self._bend, self._bend_units = None, rates["means"][1][:, None]
         if common.bend_rate and moving.any():
-            self._lattice = Lattice(start["means"], K("cell", 0.01) * anchor.reach)
-            self._rates["bend"], self._bend_units = common.bend_rate, rates["means"][1][:, None]
-            self._facing = torch.zeros_like(self._lattice.positions)
-            groups["bend"] = Group(self._facing.new_zeros(len(self._facing), 1), common.bend_rate)
+            self._bend, self._rates["bend"] = Bend(start["means"], anchor.reach), common.bend_rate
+            groups["bend"] = Group(self._bend.step, common.bend_rate)
         # Each group counts its own steps, so this is one Adam for each stage.
-        self._adam = Adam(groups, betas=tuple(K("betas", (0.9, 0.999))), eps=K("eps", 1e-15))
+        self._adam = Adam(groups, betas=(common.momentum, 0.999))
 
         # Most formats store base colours in 0..1. One that starts outside is only kept from going farther.
         self._bounds = {"sh": (start["sh"].clamp(max=-0.5 / SH_DC), start["sh"].clamp(min=0.5 / SH_DC))}
         if common.bounded and moving.any():
-            farthest = (K("far", _FARTHEST) * moving * anchor.reach)[:, None]
-            for name, down, up in (
-                ("means", farthest, farthest),
-                ("log_scales", K("shrinking", _MOST_SHRINKING), K("growth", _MOST_GROWTH)),
-                ("opacity_logits", _MOST_FADING, _MOST_FADING),
-            ):
-                self._bounds[name] = (start[name] - down, start[name] + up)
-            if K("blunt", 1):
-                scales = start["log_scales"]
-                widest = (middle[:, None] + K("growth", _MOST_GROWTH)).maximum(scales - K("cutn", 0.3) * reshaping[:, None])
-                self._bounds["log_scales"] = (self._bounds["log_scales"][0], widest)
+            farthest, scales = (_FARTHEST * moving * anchor.reach)[:, None], start["log_scales"]
+            widest = (middle[:, None] + _MOST_GROWTH).maximum(scales - _BLUNTING * reshaping[:, None])
+            self._bounds |= {
+                "means": (start["means"] - farthest, start["means"] + farthest),
+                "log_scales": (scales - _MOST_SHRINKING, widest),
+                "opacity_logits": (
+                    start["opacity_logits"] - _MOST_FADING,
+                    start["opacity_logits"] + _MOST_FADING,
+                ),
+            }
 
     def splats(self, stage: Stage | None = None) -> Splats:
         """The scene in the working frame, with gradients for the parameters of `stage` alone."""
@@ -101,24 +100,19 @@ class Canvas:
         """Takes one step along the gradients, with every learning rate times `rate`."""
         for name, group in self._adam.groups.items():
             group.rate = self._rates[name] * rate
-        colors, means = self._parameters.get("sh"), self._parameters.get("means")
+        colors, means, scales = (self._parameters.get(name) for name in ("sh", "means", "log_scales"))
         color_step = bend = None
         if colors is not None and colors.grad is not None:
             color_step = self._adam.groups["sh"].parameter.zero_()
             color_step.grad, colors.grad = colors.grad[:, 0] @ self._color_axes.T, None
-        if self._lattice and means is not None and means.grad is not None:
-            bend = self._adam.groups["bend"].parameter.zero_()
-            nearer = (means.grad * (means - camera.centers) + self._parameters["log_scales"].grad).sum(dim=1, keepdim=True)
-            total, pull = self._lattice.gather(torch.cat([means.grad, nearer], dim=1)).split(3, dim=1)
-            rays = self._lattice.positions - camera.centers
-            depthward = rays * pull / rays.square().sum(dim=1, keepdim=True)
-            facing = torch.nn.functional.normalize(self._facing.add_(depthward * pull.sign()), dim=1, eps=1e-30)
-            bend.grad = torch.linalg.vecdot(total + K("boost", 0) * depthward, facing)[:, None]
+        if means is not None and means.grad is not None and (bend := self._bend):
+            assert scales is not None and scales.grad is not None
+            bend.prepare(means, means.grad, scales.grad, camera.centers)
         self._adam.step()
-        if color_step is not None:
+        if colors is not None and color_step is not None:
             colors[:, 0].addmm_(color_step, self._color_axes)
-        if bend is not None:
-            means.addcmul_(self._lattice.spread(bend * facing), self._bend_units)
+        if means is not None and bend:
+            means.addcmul_(bend.moves(), self._bend_units)
         for name, bounds in self._bounds.items():
             if name in self._stages and self._stages[name] in stage:
                 self._parameters[name].clamp_(*bounds)
@@ -149,6 +143,7 @@ class Canvas:
             "rows": {name: getattr(self.anchor, name) for name in ("shares", "parents", "reach")},
             "parameters": self._parameters,
             "adam": self._adam.state_dict(),
+            "bend": {"facing": self._bend.facing} if self._bend else {},
         }
         return {
             f"{part}.{name}": tensor.detach().to("cpu", copy=True)
@@ -167,5 +162,12 @@ class Canvas:
         with torch.no_grad():
             for name, tensor in part("parameters.").items():
                 canvas._parameters[name].copy_(tensor)
-        canvas._adam.load_state_dict(canvas._adam.state_dict() | part("adam."))
+        moments = part("adam.")
+        if canvas._bend and "bend.facing" in state:
+            canvas._bend.facing.copy_(state["bend.facing"])
+        else:  # A checkpoint of version 1 has no lattice.
+            moments |= {
+                name: zero for name, zero in canvas._adam.state_dict().items() if name.startswith("bend.")
+            }
+        canvas._adam.load_state_dict(moments)
         return canvas

@@ -68,7 +68,7 @@ class ColorMap:
 
 
 def _sample(colors: Tensor, weights: Tensor) -> Tensor:
-    """One from each equal share of the weights, which sum to 1. Even steps would follow a picture's columns."""
+    """One from each equal share of the weights, which sum to 1. Even steps would follow the columns."""
     offsets = torch.rand(_SAMPLES, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
     rows = torch.searchsorted(weights.cumsum(dim=0), (torch.arange(_SAMPLES) + offsets) / _SAMPLES)
     return colors[rows.clamp(max=len(colors) - 1)].float()

@@ -13,7 +13,7 @@ Maps = list[Tensor]
 """Feature maps, each [positions, channels]."""
 
 Features = dict[str, Maps]
-"""By modality: color, surface, depth and edge, in that order."""
+"""By modality: color, the lit surface, depth and edge, in that order."""
 
 CELL = 4
 """Pixels of the network's input across one position of its feature maps."""

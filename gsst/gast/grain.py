@@ -1,37 +1,36 @@
-"""The finest texture of a picture, which the network cannot see because its input is halved."""
+"""How much contrast a picture has at its finest scales, in brightness and in hue.
 
-import math
-from functools import cache
+The network's input is halved, and a cosine is blind to contrast. So without this close-ups stay soft, and the
+wide views, which hold the close-ups' strokes as well as their own, turn harsh.
+"""
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from gsst.gast.knobs import K
-
-BLOCK = 4
-
-
-def grain(picture: Tensor) -> Tensor:
-    """[blocks, 21] for each square of pixels: its colour, and how strong each of its cosine waves is."""
-    height, width = picture.shape[0] // BLOCK, picture.shape[1] // BLOCK
-    blocks = picture[: height * BLOCK, : width * BLOCK].reshape(height, BLOCK, width, BLOCK * 3)
-    waves = blocks.transpose(1, 2).reshape(height * width, -1) @ _waves(picture.device)
-    return torch.cat([waves[:, :3], K("gain", 1.5) * (waves[:, 3:].square() + 1e-4).sqrt()], dim=1)
+_SCALES = 3
+_LEAST_CONTRAST = 0.005  # a flat style has none
 
 
-@cache
-def _waves(device: torch.device) -> Tensor:
-    """[pixels * 3, waves]: the mean of each channel, every wave of brightness, and the longest of hue."""
-    with torch.inference_mode(False):  # It outlives the caller's mode.
-        places = torch.arange(BLOCK)
-        line = torch.nn.functional.normalize(
-            (math.pi / BLOCK * (places[:, None] + 0.5) * places).cos(), dim=0
-        )
-        square = torch.kron(line, line)
-        hues = torch.tensor([[1.0, 1.0], [-1.0, 1.0], [0.0, -2.0]]) / torch.tensor([2.0, 4.0])
-        parts = [
-            (square[:, :1] / BLOCK, torch.eye(3)),
-            (square[:, 1:], torch.ones(3, 1) / 3),
-            (square[:, [1, BLOCK]], hues),
-        ]
-        return torch.cat([torch.kron(wave.contiguous(), color) for wave, color in parts], dim=1).to(device)
+def grain(picture: Tensor, shares: Tensor) -> Tensor:
+    """[regions, 3 * scales] logs of the mean difference of neighbours, from [H, W, 3] and [H, W, regions]."""
+    red, green, blue = picture.unbind(dim=-1)
+    yellow = (red + green) / 2
+    planes, weights = (
+        torch.stack([yellow.lerp(blue, 0.2), red - green, yellow - blue]),
+        shares.permute(2, 0, 1),
+    )
+    means = []
+    for scale in range(_SCALES):
+        if scale:
+            planes, weights = functional.avg_pool2d(planes, 2), functional.avg_pool2d(weights, 2)
+        corner = planes[:, :-1, :-1]
+        differences = (planes[:, 1:, :-1] - corner).abs() + (planes[:, :-1, 1:] - corner).abs()
+        inside = (weights[:, 1:, :-1] * weights[:, :-1, 1:] * weights[:, :-1, :-1]).square().flatten(1)
+        means.append(inside @ differences.flatten(1).T / inside.sum(dim=1, keepdim=True).clamp(min=1e-6))
+    return (torch.cat(means, dim=1) + _LEAST_CONTRAST).log()
+
+
+def grain_loss(found: Tensor, wanted: Tensor) -> Tensor:
+    """[regions]. Linear in a large error, since a plain wall in a close-up is far from any style."""
+    return ((4 * (found - wanted).square() + 0.25).sqrt() - 0.5).mean(dim=1)

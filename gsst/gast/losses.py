@@ -30,7 +30,7 @@ class Moments:
 
 
 @cache
-def _multiplies_bfloat16(device: torch.device) -> bool:
+def multiplies_bfloat16(device: torch.device) -> bool:
     """Elsewhere torch emulates it, far more slowly than it multiplies float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
@@ -43,7 +43,7 @@ class _MomentsLoss(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor, weights: Tensor, target: Moments) -> Tensor:
         ctx.dtype = rows.dtype
-        rows = rows if _multiplies_bfloat16(rows.device) else rows.float()
+        rows = rows if multiplies_bfloat16(rows.device) else rows.float()
         weights = weights.to(rows.dtype)
         mean = weights @ rows
         centered = rows - mean

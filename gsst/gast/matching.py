@@ -1,104 +1,115 @@
 """Finding a patch of the style for each position of a view, and the loss that draws the one to the other."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from gsst.gast.features import Features, Maps
-from gsst.gast.knobs import K
+from gsst.gast.losses import multiplies_bfloat16
 from gsst.gast.settings import GastSettings
-from gsst.ops.gcfm import gcfm_loss
-from gsst.ops.match import match_prepared, prepare_keys
+from gsst.gast.surface import LAMPS
+from gsst.ops.gcfm import gcfm_loss, matched_loss
+from gsst.ops.match import Precision, match_prepared, prepare_keys
+from gsst.profiling import profiled
 
 # Matching costs view positions times keys. Neighbouring positions see nearly the same patch, so a sample
 # of them serves as well, and the cost of a step then grows no faster than the view.
 _MOST_KEYS = 8192
+_COLOR_AXES, _SHAPE_AXES = 192, 64
+_SHAPE_SAY = 0.4  # in the search, beside colour's 1: shape follows the paint
+_FLAT_WEIGHT, _SOLID_WEIGHT = (
+    0.2,
+    1.2,
+)  # of shape beside colour, for a flat painting and for a picture of things
+_CENTERING = 0.4  # the share of the style's mean that is taken from both sides, since all patches have it
+_BOLDNESS = 0.35  # what the liveliest patches gain in cosine, at the plainest positions
+_LIVELY_RANK = 0.7  # from here up, patches are equally lively
 
 
 class NearestKeys:
     """The paper's search: over every channel of every modality."""
 
     def __init__(self, style: Features, settings: GastSettings) -> None:
-        self._settings, style = settings, _sampled(style, _MOST_KEYS)
-        self._names = list(style)
-        self._keys = prepare_keys(
-            _flat(style, self._names), "int8" if settings.precision == "auto" else "exact"
-        )
+        self._settings, self._names, style = settings, list(style), _sampled(style, _MOST_KEYS)
+        self._keys = {
+            names: prepare_keys(_flat(style, names), _precision(settings)) for names in _choices(style)
+        }
 
-    def loss(self, view: Features, weights: Tensor) -> Tensor:
-        groups = None if self._settings.joint_cosine else [len(view[name]) for name in self._names]
-        return gcfm_loss(_flat(view, self._names), self._keys, groups, weights, self._settings.negative)
+    def loss(self, view: Features, weights: Tensor, plainness: Tensor) -> Tensor:
+        if not (names := tuple(name for name in self._names if name in view)):
+            return weights.new_zeros(())
+        groups = None if self._settings.joint_cosine else [len(view[name]) for name in names]
+        return gcfm_loss(_flat(view, names), self._keys[names], groups, weights, self._settings.negative)
 
 
-@dataclass(frozen=True)
 class _Axes:
     """The directions in which one modality's features vary most over the style."""
 
-    axes: list[Tensor]  # [channels, axes] for each map
-    mean: Tensor  # [axes]
-
-    @staticmethod
-    def of(maps: Maps, count: int) -> "_Axes":
+    def __init__(self, maps: Maps, count: int, length: float) -> None:
         rows = torch.cat(maps, dim=1).float()
         axes = torch.linalg.eigh(rows.T.cov(correction=0).cpu())[1][:, -count:].to(rows.device)
-        return _Axes(
-            [part.contiguous() for part in axes.split([each.shape[1] for each in maps])],
-            rows.mean(dim=0) @ axes,
-        )
+        self._center, self._length = _CENTERING * rows.mean(dim=0) @ axes, length
+        axes = axes.to(maps[0].dtype) if multiplies_bfloat16(rows.device) else axes
+        self._axes = [part.contiguous() for part in axes.split([each.shape[1] for each in maps])]
 
-    def __call__(self, maps: Maps, weights: Tensor | None = None) -> Tensor:
-        rows = sum(each.detach().float() @ axes for each, axes in zip(maps, self.axes, strict=True))
-        center = K("center", 0.5) * self.mean
-        if weights is not None:
-            center = center + K("own", 0.5) * (weights @ rows - self.mean)
-        return functional.normalize(rows - center, dim=1)
+    def __call__(self, maps: Maps) -> Tensor:
+        parts = [
+            (each.detach().to(axes.dtype) @ axes).float() for each, axes in zip(maps, self._axes, strict=True)
+        ]
+        return self._length * functional.normalize(sum(parts, -self._center), dim=1)
 
 
 class BoldKeys:
-    """A search among the style's livelier patches, for what sets each position apart from the rest of its view.
+    """A search in fewer channels, which gives the plain parts of the input the style's livelier patches.
 
     Left to the nearest patch, a smooth surface finds the style's emptiest part and stays plain.
     """
 
-    def __init__(self, style: Features, settings: GastSettings) -> None:
-        self._settings = settings
-        liveliness = next(iter(style.values()))[0].float().norm(dim=1)
-        lively = liveliness >= liveliness.quantile(K("drop", 0.35))
-        self._style = _sampled(
-            {name: [rows[lively] for rows in maps] for name, maps in style.items()}, K("keys", 4096)
-        )
+    def __init__(self, style: Features, settings: GastSettings, solidity: float) -> None:
+        self._negative, self._style = settings.negative, _sampled(style, _MOST_KEYS)
+        self._shape_weight = _FLAT_WEIGHT + solidity * (_SOLID_WEIGHT - _FLAT_WEIGHT)
         self._axes = {
-            name: _Axes.of(maps, K("axes", 128) if name == "color" else K("saxes", 64))
+            name: _Axes(maps, _COLOR_AXES, 1) if name == "color" else _Axes(maps, _SHAPE_AXES, _SHAPE_SAY)
             for name, maps in self._style.items()
         }
-        self._keys = {}
+        energies = next(iter(self._style.values()))[0].float().norm(dim=1)
+        lively = (energies.argsort().argsort() / (_LIVELY_RANK * len(energies))).clamp(max=1)
+        # Two more channels. The second keeps every key as long as the others.
+        extra = 0.5 * torch.stack([lively, (1 - lively.square()).sqrt()], dim=1)
+        rows = {name: axes(self._style[name]) for name, axes in self._axes.items()}
+        self._keys = {
+            names: prepare_keys([*(rows[name] for name in names), extra], _precision(settings))
+            for names in _choices(style)
+        }
 
-    def _search_rows(self, features: Features, names: tuple[str, ...], weights: Tensor | None) -> Maps:
-        return [
-            self._axes[name](features[name], weights) * (1 if name == "color" else K("ssearch", 0.7))
+    @profiled("gcfm")
+    def loss(self, view: Features, weights: Tensor, plainness: Tensor) -> Tensor:
+        """`weights` and `plainness` have a value for each position."""
+        if not (names := tuple(name for name in self._style if name in view)):
+            return weights.new_zeros(())
+        extra = functional.pad(2 * _BOLDNESS * plainness[:, None], (0, 1))
+        rows = [*(self._axes[name](view[name]) for name in names), extra]
+        nearest, farthest = match_prepared(rows, self._keys[names], weights)
+        matches = nearest, farthest if self._negative else None
+        parts = [
+            (1 if name == "color" else self._shape_weight)
+            * matched_loss(view[name], self._style[name], *matches, [len(view[name])], weights)
             for name in names
         ]
-
-    def loss(self, view: Features, weights: Tensor) -> Tensor:
-        names = tuple(name for name in self._style if name in view)
-        if names not in self._keys:
-            precision = "int8" if self._settings.precision == "auto" else "exact"
-            self._keys[names] = prepare_keys(self._search_rows(self._style, names, None), precision)
-        nearest, farthest = match_prepared(
-            self._search_rows(view, names, weights), self._keys[names], weights
-        )
-        total = 0
-        for name in names:
-            losses, _ = torch.ops.gsst._gcfm(
-                view[name], self._style[name], nearest, farthest if self._settings.negative else None, [3]
-            )
-            total = total + (1 if name == "color" else K("sflat", 0.2) + self.solid * K("sweight", 0.5)) * (losses * weights).sum()
-        return total
+        return torch.stack(parts).sum()
 
 
-def _flat(features: Features, names: list[str]) -> Maps:
+def _choices(style: Features) -> list[tuple[str, ...]]:
+    """The modalities that a step may have: all but the lamps, and one of those or neither."""
+    choices = (tuple(name for name in style if name == lamp or name not in LAMPS) for lamp in (None, *LAMPS))
+    return [names for names in dict.fromkeys(choices) if names]
+
+
+def _precision(settings: GastSettings) -> Precision:
+    return "int8" if settings.precision == "auto" else "exact"
+
+
+def _flat(features: Features, names: tuple[str, ...]) -> Maps:
     return [rows for name in names for rows in features[name]]
 
 

@@ -7,7 +7,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from gsst.gast.knobs import K
 from gsst.gast.settings import GastSettings
 
 _DECAY_SHARE = 0.4  # of the run, at its end
@@ -42,7 +41,7 @@ def stage_at(step: int, settings: GastSettings) -> Stage:
 
 def rate_at(step: int, settings: GastSettings) -> float:
     """The factor on every learning rate: level at first, then falling in a line."""
-    left = min(1.0, (1 - step / settings.steps) / K("decay", _DECAY_SHARE))
+    left = min(1.0, (1 - step / settings.steps) / _DECAY_SHARE)
     return settings.final_rate + (1 - settings.final_rate) * left
 
 
@@ -57,13 +56,13 @@ def _shuffled(count: int, seed: int, epoch: int) -> np.ndarray:
     return np.random.default_rng([seed, epoch]).permutation(count)
 
 
-def level_for(aspect: float, stroke_sizes: Sequence[float], settings: GastSettings) -> Level:
-    """`aspect` is a view's height over its long side, and `stroke_sizes` are those of the regions.
+def level_for(stroke_sizes: Sequence[float], settings: GastSettings) -> Level:
+    """`stroke_sizes` are those of the regions.
 
-    At stroke size 1 the style is as high as the network's view. Smaller strokes shrink the style. Larger
+    At stroke size 1 the style is as high as a 4:3 view. Smaller strokes shrink the style. Larger
     ones shrink the view, so that the network sees whole strokes of the style and not parts of them.
     """
     shrink = max(2, round(2 * min(stroke_sizes)))
-    full_height = 2 * settings.style_height or settings.resolution * aspect
+    full_height = 2 * settings.style_height or settings.resolution * 0.75
     heights = tuple(round(full_height * size / shrink) for size in stroke_sizes)
     return Level(settings.resolution, shrink, heights)

@@ -12,7 +12,7 @@ from gsst.settings import check_settings, setting
 class GastSettings:
     """Everything that shapes a run. The defaults are the `standard` preset."""
 
-    steps: int = setting(600, "Optimisation steps; 0 gives the colour match alone.")
+    steps: int = setting(780, "Optimisation steps; 0 gives the colour match alone.")
     resolution: int = setting(504, "Long side of a wide view, in pixels. Close-ups magnify it.", 32, 16384)
     seed: int = setting(0, "Seed of the order of the views.", 0, 2**63 - 1)
     precision: Literal["auto", "full"] = setting("auto", "auto uses 16 and 8 bits where they are faster.")
@@ -26,7 +26,7 @@ class GastSettings:
     stroke_size: float = setting(1.0, "Size of the style's strokes, relative to the view.", 0.25, 4)
     feather: float = setting(0.0, "Width over which paint fades at a region's edge, as a share of it.", 0, 1)
     keep_colors: bool = setting(False, "Keep the scene's colours and take only the brushwork.")
-    split_budget: float = setting(2.0, "Most Gaussians added by splitting, as a share of the input.", 0, 16)
+    split_budget: float = setting(1.5, "Most Gaussians added by splitting, as a share of the input.", 0, 16)
 
     # The method, and the paper's ablations.
     schedule: Literal["alternating", "joint", "color", "geometry"] = setting(
@@ -41,7 +41,7 @@ class GastSettings:
     negative: bool = setting(False, "Push features away from their farthest match.")
     joint_cosine: bool = setting(False, "Take one cosine over all modalities, not one for each.")
     search: Literal["bold", "nearest"] = setting(
-        "bold", "bold passes over the style's plainest patches, and searches in fewer channels."
+        "bold", "bold gives plain surfaces the style's livelier patches, and searches in fewer channels."
     )
 
     # How scene and style are shown to the network.
@@ -53,26 +53,28 @@ class GastSettings:
     view_dependence: float = setting(0.0, "Share of the view-dependent colour that is kept.", 0, 1)
 
     gcfm_weight: float = setting(4.0, "Weight of feature matching.")
-    structure_weight: float = setting(9.0, "Weight of keeping the input's lines and features, at detail 1.")
-    moments_weight: float = setting(0.7, "Weight of the match to the style's means and covariances.")
-    grain_weight: float = setting(1.0, "Weight of the same match for the finest texture.")
+    structure_weight: float = setting(20.0, "Weight of keeping the input's lines and features, at detail 1.")
+    moments_weight: float = setting(0.6, "Weight of the match to the style's means and covariances.")
+    grain_weight: float = setting(3.0, "Weight of the match to the style's finest contrast.")
+    roughness_weight: float = setting(0.15, "Weight of fur and noise in the surface.")
     coverage_weight: float = setting(3.0, "Weight of holes, wisps, and paint outside its region.")
     content_weight: float = setting(0.0, "Weight of the distance from the input's features.")
     variation_weight: float = setting(0.0, "Weight of total variation.")
     depth_weight: float = setting(0.0, "Weight of the distance from the input's depth.")
     drift_weight: float = setting(0.0, "Weight of the norm of the change in shapes and opacities.")
 
-    color_rate: float = setting(0.03, "Learning rate of base colours.")
+    color_rate: float = setting(0.05, "Learning rate of base colours.")
     palette_steps: bool = setting(True, "Move colours fastest along the main axes of the palette.")
-    position_rate: float = setting(1.5e-4, "Learning rate of positions, in the position unit.")
-    bend_rate: float = setting(5e-4, "Learning rate of the lattice that moves neighbours together.")
+    position_rate: float = setting(4e-05, "Learning rate of positions, in the position unit.")
+    bend_rate: float = setting(0.0007, "Learning rate of the lattice that moves neighbours together.")
     position_unit: Literal["view", "extent"] = setting(
         "view", "view is the width of a view at each Gaussian; extent is the spread of the cameras."
     )
-    scale_rate: float = setting(0.015, "Learning rate of log-scales.")
-    rotation_rate: float = setting(0.004, "Learning rate of quaternions.")
+    scale_rate: float = setting(0.025, "Learning rate of log-scales.")
+    rotation_rate: float = setting(0.005, "Learning rate of quaternions.")
     opacity_rate: float = setting(0.03, "Learning rate of opacity logits.")
-    final_rate: float = setting(0.1, "Share of each learning rate that is left at the last step.", 0, 1)
+    final_rate: float = setting(0.05, "Share of each learning rate that is left at the last step.", 0, 1)
+    momentum: float = setting(0.6, "Adam's first beta.", 0, 0.999)
     bounded: bool = setting(True, "Limit how far each Gaussian moves, grows and fades.")
 
     def __post_init__(self) -> None:
@@ -111,9 +113,9 @@ RETIRED = (
 """Settings that configs of version 1 may give."""
 
 PRESETS = {
-    "preview": GastSettings(steps=200, split_budget=1.0, color_rate=0.05, position_rate=5e-4),
+    "preview": GastSettings(steps=200, split_budget=0.75, color_rate=0.08, bend_rate=1e-3, scale_rate=0.04),
     "standard": GastSettings(),
-    "final": GastSettings(steps=1600, zoom=6.0, split_budget=6.0),
+    "final": GastSettings(steps=1900, zoom=8.0, split_budget=5.0),
     "paper": GastSettings(
         steps=3000,
         resolution=1008,
@@ -136,6 +138,7 @@ PRESETS = {
         structure_weight=0.0,
         moments_weight=0.0,
         grain_weight=0.0,
+        roughness_weight=0.0,
         coverage_weight=0.0,
         content_weight=0.001,
         variation_weight=0.02,
@@ -150,6 +153,7 @@ PRESETS = {
         rotation_rate=0.001,
         opacity_rate=0.05,
         final_rate=1.0,
+        momentum=0.9,
         bounded=False,
     ),
 }

@@ -21,8 +21,7 @@ class Sightings:
     """Each has a row for every Gaussian. Areas are in pixels of a view with PROBE_SIDE on its long side."""
 
     widths: Tensor  # the length that spans a view's long side, in the closest view that shows it
-    total: Tensor  # the area that it fills in all the views together
-    largest: Tensor  # and in the one that shows most of it
+    largest: Tensor  # the area that it fills in the view that shows most of it
     trained: Tensor  # and in the best of those that are trained on
 
     @staticmethod
@@ -31,8 +30,8 @@ class Sightings:
     def of(splats: Splats, probes: Cameras, trained_views: int, near: float) -> "Sightings":
         """The first `trained_views` of the probes are trained on."""
         probes = probes.resized(PROBE_SIDE)
-        total, largest, trained = (torch.zeros_like(splats.opacity_logits) for _ in range(3))
-        widths = torch.full_like(total, math.inf)
+        largest = trained = torch.zeros_like(splats.opacity_logits)
+        widths = torch.full_like(largest, math.inf)
         log_areas = splats.log_scales.sum(dim=1) - splats.log_scales.amin(dim=1)
         areas = 2 * math.pi * log_areas.exp() * splats.opacity_logits.sigmoid()
         for view, eye in enumerate(probes.centers):
@@ -41,8 +40,8 @@ class Sightings:
             pixels = (splats.means[rows] - eye).norm(dim=1).clamp(min=near) / probes.Ks[view, 0, 0]
             shown = weights[rows] > _LEAST_LIGHT * areas[rows] / pixels**2
             widths[rows] = widths[rows].minimum(torch.where(shown, PROBE_SIDE * pixels, math.inf))
-            total, largest = total + weights, largest.maximum(weights)
+            largest = largest.maximum(weights)
             trained = largest if view < trained_views else trained
         hidden = widths.isinf()
         widths[hidden] = view_widths(splats.means[hidden], probes, near)
-        return Sightings(widths, total, largest, trained)
+        return Sightings(widths, largest, trained)

@@ -6,57 +6,21 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from gsst.gast.knobs import K
-from gsst.gast.sightings import Sightings
-from gsst.scene.cameras import Cameras
 from gsst.scene.splats import Splats
-from gsst.scene.visibility import view_weights
 
 _OFFSET = 0.75  # of each half from the middle, in standard deviations
 _NARROWING = (1 - _OFFSET**2) ** 0.5  # so that the two halves have the variance of the whole
 _MOST_HALVINGS = 10
-_TRIALS = 3
-_MOST_GROWTH = 1.2  # of what a Gaussian shows, once it is in pieces
+_MOST_LENGTHS = 3.0  # log of the factor by which a needle counts as larger than it is
 
 
-def choose_halvings(
-    splats: Splats,
-    fineness: Tensor,
-    budget: int,
-    stroke_area: float,
-    cameras: Cameras,
-    near: float,
-    seen: Sightings,
-) -> Tensor:
-    """[N] how often to halve each Gaussian so that it fills at most `stroke_area` pixels of any view.
+def choose_halvings(splats: Splats, areas: Tensor, budget: int) -> Tensor:
+    """[N] how often to halve each Gaussian, given the most strokes' `areas` that it fills in any view.
 
-    A Gaussian is sorted by its centre, so a large one can lie through an object and yet be drawn behind it.
-    Its pieces would be drawn in front, as haze. So each plan is tried, and any that shows more stays whole.
+    A needle fills little, but shows as a scratch once it has a colour of its own, so it counts by its length.
     """
-    shown, largest = seen.total, seen.largest
-    areas = largest * fineness / stroke_area
     longest, middle, _ = splats.log_scales.sort(dim=1, descending=True).values.unbind(dim=1)
-    areas *= (K("needle", 1) * (longest - middle).clamp(max=3)).exp()
-    if not K("trials", 0):
-        return plan_halvings(areas, budget)
-    for _ in range(_TRIALS):
-        halvings = plan_halvings(areas, budget)
-        pieces, parents = split(splats, halvings)
-        now_shown = torch.zeros_like(shown).index_add_(0, parents, _shown(pieces, cameras, near)[0])
-        intruding = (now_shown > _MOST_GROWTH * shown) & (halvings > 0)
-        areas[intruding], halvings[intruding] = 0, 0
-        if not intruding.any():
-            break
-    return halvings
-
-
-def _shown(splats: Splats, cameras: Cameras, near: float) -> tuple[Tensor, Tensor]:
-    """[N] the pixels that each Gaussian fills in all the views together, and in the one that shows most."""
-    total = largest = torch.zeros_like(splats.opacity_logits)
-    for view in range(len(cameras)):
-        weights = view_weights(splats, cameras[view], near)
-        total, largest = total + weights, largest.maximum(weights)
-    return total, largest
+    return plan_halvings(areas * (longest - middle).clamp(max=_MOST_LENGTHS).exp(), budget)
 
 
 def plan_halvings(areas: Tensor, budget: int) -> Tensor:

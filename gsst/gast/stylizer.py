@@ -1,10 +1,9 @@
 """A GAST run, one step at a time."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import torch
@@ -19,12 +18,12 @@ from gsst.gast.coverage import coverage_facts
 from gsst.gast.districts import Districts, Makers
 from gsst.gast.features import Extractor
 from gsst.gast.frame import MEDIAN_DEPTH, Frame
-from gsst.gast.objective import Objective
+from gsst.gast.objective import Objective, Term
 from gsst.gast.regions import Regions
 from gsst.gast.settings import GastSettings
-from gsst.gast.shots import Tiles, WholeViews
+from gsst.gast.shots import CLOSE_ZOOM, Tiles, WholeViews
 from gsst.gast.styles import Style, blend_by_region, color_axes, paint_of, plan_colors
-from gsst.gast.targets import kept_target
+from gsst.gast.targets import Target, kept_target
 from gsst.gast.views import survey
 from gsst.networks.vgg import Vgg16
 from gsst.profiling import profiled
@@ -42,7 +41,7 @@ class Stylizer:
     """Paints `splats`, on their device, as `cameras` see them. The inputs are never changed.
 
     Styles that name the same region are blended by weight. `palette`, a picture [H, W, 3], gives the colours
-    in place of the styles. `vgg` is a local copy of the VGG-16 weights.
+    in place of the styles. `vgg` is a local copy of the VGG-16 weights. `terms` are added to the loss.
     """
 
     @profiled("set up")
@@ -56,6 +55,7 @@ class Stylizer:
         palette: Tensor | None = None,
         vgg: str | Path | None = None,
         cache: Cache | None = None,
+        terms: Mapping[str, Term] | None = None,
     ) -> None:
         cache = cache or Cache()
         _check_inputs(splats, palette, settings)
@@ -101,21 +101,24 @@ class Stylizer:
 
         dtype = torch.float32 if settings.precision == "full" else None
         self._extractor = Extractor(cache.get(Vgg16, splats.device, vgg, dtype=dtype), settings)
-        aspect = median(height / max(width, height) for width, height in cameras.sizes)
-        level = schedule.level_for(aspect, [each.stroke_size for each in regional], settings)
+        level = schedule.level_for([each.stroke_size for each in regional], settings)
         self._shots = (Tiles if settings.zoom else WholeViews)(cameras, self.views, level, settings)
-        targets = [
-            kept_target(blend, plan, (height, level.shrink), self._extractor, splats.device, cache)
-            for blend, plan, height in zip(blends, plans, level.style_heights, strict=True)
-        ]
-        self._objective = Objective(
-            self._anchors.guide, frame.near, level, regional, targets, self._extractor
+
+        def targets_at(scale: float) -> list[Target]:
+            sizes = [(round(scale * height), level.shrink) for height in level.style_heights]
+            each = zip(blends, plans, sizes, strict=True)
+            return [kept_target(*region, self._extractor, splats.device, cache) for region in each]
+
+        # The nearest shots sharpen the strokes of the other close-ups, and add no smaller ones.
+        targets = [targets_at(1)] * 2 + (
+            [targets_at(settings.zoom / CLOSE_ZOOM)] if settings.zoom > CLOSE_ZOOM else []
         )
         make = Makers(
             lambda part: Canvas(part, color_axes(plans, settings), regional),
-            lambda part: Objective(part, frame.near, level, regional, targets, self._extractor),
+            lambda part: Objective(part, frame.near, level, regional, targets, self._extractor, terms or {}),
             lambda views, own: Tiles(cameras, views, level, own),
         )
+        self._objective = make.objective(self._anchors.guide)
         self._districts = Districts(self._canvas, self._anchors, found, cameras, settings, make)
         self._terms: dict[str, Tensor] = {}
 

@@ -1,4 +1,4 @@
-"""A surface as a picture: its small slopes, lit from three sides by a red, a green and a blue lamp.
+"""A surface as a picture: its slopes, lit from one side.
 
 Depth itself shows the network little but an object's outline and the slant of the ground. Slopes show a bump
 the same on an object as on a far wall, whatever the scene's range of depth.
@@ -8,12 +8,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from gsst.gast.knobs import K
 from gsst.gast.pictures import blur
 
-_SLANT_RADIUS = 12  # pixels of the network's input; a slope that goes on for longer is no relief
+LAMPS = ("lit from the left", "lit from the right")
+"""The two modalities. A lamp shows no slope across its light, so steps take them in turn."""
+
+_RELIEF_RADIUS = 12  # pixels of the network's input; a slope that goes on for longer is no relief
 _LEAST_RELIEF = 0.025  # of a depth picture's range: with less it is mostly a ramp
-_SAME = 0.97  # a correlation
+_SAME = 0.97  # the correlation from which a depth is only the brightness
+_SOLID_SLOPE, _FLAT_SLOPE = 3.0, 0.7  # root mean square, of a picture of things and of a painting's strokes
 
 
 def lit_surface(heights: Tensor, lamp: int, solid: Tensor | None = None) -> Tensor:
@@ -22,13 +25,13 @@ def lit_surface(heights: Tensor, lamp: int, solid: Tensor | None = None) -> Tens
     slopes = down - across if lamp else down + across
     if solid is not None:
         slopes = slopes * -functional.max_pool2d(-solid[None], 3, 1, 1)[0]
-    return 0.5 + 0.5 * (0.707 * slopes).tanh()
+    return 0.5 + 0.5 * (0.5**0.5 * slopes).tanh()
 
 
 def roughness(heights: Tensor, solid: Tensor) -> Tensor:
-    """How much a surface bends from one pixel to the next. A cliff costs little more than a step."""
-    bends = heights[1:-1, :-2] + heights[1:-1, 2:] + heights[:-2, 1:-1] + heights[2:, 1:-1] - 4 * heights[1:-1, 1:-1]
-    return (solid[1:-1, 1:-1] * bends.abs().log1p()).mean()
+    """How much a surface bends from pixel to pixel, as fur does. A cliff costs little more than a step."""
+    around = heights[1:-1, :-2] + heights[1:-1, 2:] + heights[:-2, 1:-1] + heights[2:, 1:-1]
+    return (solid[1:-1, 1:-1] * (around - 4 * heights[1:-1, 1:-1]).abs().log1p()).mean()
 
 
 def solidity(depth: Tensor, tones: Tensor) -> float:
@@ -36,12 +39,12 @@ def solidity(depth: Tensor, tones: Tensor) -> float:
 
     A depth model sees a painting as a smooth ramp, and a relief of its brightness is no more than a guess.
     """
-    margin = min(_SLANT_RADIUS, min(depth.shape) // 4)  # a blur bends a ramp at the picture's edge
+    margin = min(2 * _RELIEF_RADIUS, min(depth.shape) // 4)  # a blur bends a ramp at the picture's edge
     pair = torch.stack([blur(depth, 2), blur(tones, 2)])
-    local = (pair - blur(blur(pair, _SLANT_RADIUS), _SLANT_RADIUS))[:, margin : -margin or None, margin : -margin or None]
-    if local.flatten(1).corrcoef()[0, 1] > _SAME:
+    relief = (pair - blur(blur(pair, _RELIEF_RADIUS), _RELIEF_RADIUS))[:, margin:-margin, margin:-margin]
+    if relief.flatten(1).corrcoef()[0, 1] > _SAME:
         return 0.0
-    return float((2 * local[0].std() / _LEAST_RELIEF - 1).clamp(0, 1))
+    return float((2 * relief[0].std() / _LEAST_RELIEF - 1).clamp(0, 1))
 
 
 def style_heights(depth: Tensor, tones: Tensor, solid: float) -> Tensor:
@@ -50,7 +53,7 @@ def style_heights(depth: Tensor, tones: Tensor, solid: float) -> Tensor:
     def unit(heights: Tensor) -> Tensor:
         return heights / _slopes(heights).square().mean().sqrt().clamp(min=1e-3)
 
-    return K("steep", 1.5) * solid * unit(depth) + (1 - solid) * K("impasto", 0.7) * unit(blur(tones, 1))
+    return _SOLID_SLOPE * solid * unit(depth) + _FLAT_SLOPE * (1 - solid) * unit(blur(tones, 1))
 
 
 def _slopes(heights: Tensor) -> Tensor:

@@ -7,13 +7,12 @@ import torch
 from torch import Tensor
 
 from gsst.gast.features import CELL, Extractor, Features, stretch
-from gsst.gast.grain import BLOCK, grain
-from gsst.gast.knobs import K
+from gsst.gast.grain import grain
 from gsst.gast.losses import Moments
 from gsst.gast.matching import BoldKeys, NearestKeys
 from gsst.gast.pictures import resize, shrink
 from gsst.gast.styles import Blend, ColorPlan, Recoloring, Style
-from gsst.gast.surface import lit_surface, solidity, style_heights
+from gsst.gast.surface import LAMPS, lit_surface, solidity, style_heights
 from gsst.gast.tones import brightness
 from gsst.networks.depth import relief
 from gsst.profiling import profiled
@@ -22,6 +21,8 @@ from gsst.run.digest import digest
 
 _LEAST_SIDE, _MOST_PIXELS = 16, 2048**2
 _MOST_ASPECT = 4
+_SCALES = (1.33, 0.85, 0.53)  # of the style, so that a plain wall and a face each find strokes of their size
+_SOLIDITY_HEIGHT = 192
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Target:
 
     keys: list[tuple[float, BoldKeys | NearestKeys]]  # with each style's weight
     pixels: Moments
-    grain: Moments
+    grain: Tensor  # [1, bands]
     features: list[Moments]  # of each colour feature map
 
 
@@ -43,8 +44,8 @@ def kept_target(
     cache: Cache,
 ) -> Target:
     """In a batch, a style's target serves every scene that wants the same size and colours."""
-    slot = (Target, digest([(style.image, style.depth, style.alpha) for style in blend.styles]))
-    version = (blend.weights, digest(plan.styles), sizes, extractor)
+    slot = (Target, digest([(style.image, style.depth, style.alpha) for style in blend.styles]), sizes)
+    version = (blend.weights, digest(plan.styles), extractor)
     return cache.latest(slot, version, lambda: make_target(blend, plan, sizes, extractor, device))
 
 
@@ -56,12 +57,11 @@ def make_target(
     """`sizes` are the style's height in the network's input, and the factor that a view is shrunk by."""
     (height, factor), settings = sizes, extractor.settings
     is_bold = settings.search == "bold"
-    keys, moments = [], []
+    keys, moments, grains = [], [], []
     for style, weight, recolor in zip(blend.styles, blend.weights, plan.styles, strict=True):
-        size = _fit(style.image, 192)
+        size = _fit(style.image, _SOLIDITY_HEIGHT)
         solid = solidity(_depth(style, size), brightness(resize(style.image.float(), size)))
-        if K("v", 0): print("solid", solid)
-        scales = K("scales", (1.15, 0.7)) if is_bold else (1,)
+        scales = _SCALES if is_bold else (1,)
         parts = [_features(style, recolor, solid, scale * height, extractor, device) for scale in scales]
         features = {
             name: [torch.cat(layer) for layer in zip(*(part[name] for part in parts), strict=True)]
@@ -69,14 +69,16 @@ def make_target(
         }
         image, alpha = _picture(style, recolor, factor * height, device)
         pixels = _painted(shrink(image, factor).flatten(0, 1), alpha, factor)
-        rows = pixels, _painted(grain(image), alpha, BLOCK), *features["color"]
-        moments.append([Moments.of(each) for each in rows])
+        paint = torch.ones_like(image[..., 0]) if alpha is None else alpha
+        grains.append(weight * grain(image, paint[..., None]))
+        moments.append([Moments.of(each) for each in (pixels, *features["color"])])
         if not settings.color_features:
             del features["color"]
-        keys.append((weight, (BoldKeys if is_bold else NearestKeys)(features, settings)))
-        keys[-1][1].solid = solid
-    pixels, grains, *maps = (Moments.blend(parts, blend.weights) for parts in zip(*moments, strict=True))
-    return Target(keys, pixels, grains, maps)
+        keys.append(
+            (weight, BoldKeys(features, settings, solid) if is_bold else NearestKeys(features, settings))
+        )
+    pixels, *maps = (Moments.blend(parts, blend.weights) for parts in zip(*moments, strict=True))
+    return Target(keys, pixels, torch.stack(grains).sum(dim=0), maps)
 
 
 def _picture(
@@ -95,7 +97,7 @@ def _features(
     features = {"color": extractor.maps(image)}
     if extractor.settings.surface_features:
         heights = style_heights(depth, brightness(image), solid)
-        features |= {f"surface{lamp}": extractor.maps(lit_surface(heights, lamp)) for lamp in range(2)}
+        features |= {name: extractor.maps(lit_surface(heights, lamp)) for lamp, name in enumerate(LAMPS)}
     features |= extractor.depth_features(depth, 1)
     return {name: [_painted(rows, alpha, CELL) for rows in maps] for name, maps in features.items()}
 

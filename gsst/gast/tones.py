@@ -7,7 +7,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from gsst.gast.colors import ColorMap, Palette
-from gsst.gast.knobs import K
 
 _NODES = 17  # along each side of the table
 _RANKS = 33
@@ -69,11 +68,13 @@ def _tone_curve(tones: Tensor, own: Tensor, wanted: Tensor) -> Tensor:
     low, high = own.quantile(ranks[[0, -1]]).tolist()
     wanted = wanted.quantile(ranks)
     # The rank of each tone. Blurred, since a scene of one tone would otherwise give its noise all the range.
-    rank = ((tones[:, None] - own) / 0.015).sigmoid().mean(dim=1) * (_RANKS - 1)
+    # A rare tone counts for more, so that a small face on a dark coat keeps a range of its own.
+    shares = ((own[:, None] - own) / 0.05).square().neg().exp().sum(dim=1).pow(-0.6)
+    rank = ((tones[:, None] - own) / 0.015).sigmoid() @ (shares / shares.sum()) * (_RANKS - 1)
     below = rank.floor().clamp(max=_RANKS - 2).long()
     matched = wanted[below].lerp(wanted[below + 1], rank - below)
     place = 0.5 + 0.5 * (2.4 * (tones - (low + high) / 2) / max(high - low, 0.3)).tanh()
-    return wanted[0].lerp(wanted[-1], place).lerp(matched, K("hist", _HISTOGRAM_SHARE))
+    return wanted[0].lerp(wanted[-1], place).lerp(matched, _HISTOGRAM_SHARE)
 
 
 def _hue(colors: Tensor) -> Tensor:

@@ -11,7 +11,6 @@ from gsst.errors import GsstError
 from gsst.gast.colors import Palette
 from gsst.gast.features import CELL
 from gsst.gast.frame import MEDIAN_DEPTH
-from gsst.gast.knobs import K
 from gsst.gast.regions import Region, describe, render_regions
 from gsst.gast.schedule import Level
 from gsst.gast.sightings import Sightings
@@ -28,6 +27,7 @@ _SURVEY_SIDE = 252
 _PALETTE_VIEWS = 24  # for each region
 _PROBE_VIEWS, _VIEWS_PER_AREA, _MOST_VIEWS = 48, 20, 1280  # how many it takes to see every part well
 _SKY_INTEREST = 0.05  # beside the subject's
+_PLAIN_INTEREST = 0.2  # beside that of fine detail
 _COVERED = 0.1  # the least share of a pixel that counts
 _SPOT = 8  # pixels of the survey across one cell of a view's `interest`
 _MARGIN_CELLS = 1  # around the covered part, for outlines to move in
@@ -52,7 +52,7 @@ class Survey:
 
     def layers(self) -> list[Tensor]:
         """[N] each: the Gaussians that share one budget. A sky fills the view, and would take it all."""
-        return [torch.ones_like(self.sightings.total) > 0] if self.sky is None else [~self.sky, self.sky]
+        return [torch.ones_like(self.sightings.largest) > 0] if self.sky is None else [~self.sky, self.sky]
 
 
 @torch.no_grad()
@@ -152,6 +152,6 @@ def _bounds(covered: Tensor) -> tuple[float, float, float, float]:
 
 
 def _interest(color: Tensor, shares: Tensor) -> Tensor:
-    wanted = shares * (K("plain_interest", 0.2) + salience(brightness(color.clamp(0, 1)).sqrt()))[..., None]
-    size = [-(-side // _SPOT) for side in shares.shape[:2]]
+    wanted = shares * (_PLAIN_INTEREST + salience(brightness(color.clamp(0, 1)).sqrt()))[..., None]
+    size = -(-shares.shape[0] // _SPOT), -(-shares.shape[1] // _SPOT)
     return functional.adaptive_avg_pool2d(wanted.permute(2, 0, 1), size).cpu()

@@ -151,8 +151,9 @@ def paint(
             style_facts.append(style.facts() | {"depth": depth.source})
         palette = None if spec.palette is None else read_picture(spec.palette, cache)
         colors = find_paint(*palette).colors() if palette else None
-        added: dict[str, Any] = {"terms": spec.terms} if spec.terms else {}
-        job = Stylizer(splats, cameras, styles, settings, palette=colors, vgg=spec.vgg, cache=cache, **added)
+        job = Stylizer(
+            splats, cameras, styles, settings, palette=colors, vgg=spec.vgg, cache=cache, terms=spec.terms
+        )
         count = len(job.splats)
         check_host_memory(context.device, expected_bytes(splats, count, cameras, settings), remedy)
         if output:

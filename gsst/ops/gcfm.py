@@ -40,7 +40,19 @@ def gcfm_loss(
         raise RuntimeError(f"gsst::gcfm: expected groups to hold at least one map each, but got {sizes}")
     with profiled("match"):
         nearest, farthest = match_prepared(maps, keys, weights)
-    losses, _ = torch.ops.gsst._gcfm(maps, keys.maps, nearest, farthest if negative else None, sizes)
+    return matched_loss(maps, keys.maps, nearest, farthest if negative else None, sizes, weights)
+
+
+def matched_loss(
+    maps: list[Tensor],
+    keys: list[Tensor],
+    nearest: Tensor,
+    farthest: Tensor | None,
+    groups: list[int],
+    weights: Tensor | None,
+) -> Tensor:
+    """`gcfm_loss` for rows that have been matched already, by any search."""
+    losses, _ = torch.ops.gsst._gcfm(maps, keys, nearest, farthest, groups)
     if weights is None:
         return losses.sum() / max(losses.shape[0], 1)
     weights = widened(weights.detach())

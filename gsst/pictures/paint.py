@@ -32,7 +32,7 @@ def find_paint(
 ) -> Paint:
     """From a picture [H, W, 3] that is laid on white, with its alpha and its depth, all on the CPU.
 
-    A drawing, which is only lines or flat shapes, goes on `ground` [h, w, 3], or else on a grey that shows it.
+    A drawing, which is only lines or flat shapes, goes on `ground` [h, w, 3], or on a grey that shows it.
     """
     if alpha is not None and not alpha.any():
         raise GsstError("The picture is wholly transparent, so it has nothing to paint with.")

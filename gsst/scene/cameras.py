@@ -32,7 +32,7 @@ class Cameras:
     @property
     def centers(self) -> Tensor:
         """[C, 3] positions in the world."""
-        return torch.linalg.inv(self.viewmats)[:, :3, 3]
+        return torch.linalg.inv_ex(self.viewmats).inverse[:, :3, 3]  # `inv` would wait for a GPU
 
     def to(self, device: torch.device | str) -> "Cameras":
         return replace(self, viewmats=self.viewmats.to(device), Ks=self.Ks.to(device))
