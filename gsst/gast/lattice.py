@@ -18,7 +18,9 @@ class Lattice:
         places = points / octaves.exp2()[:, None]
         fractions, axes = places.frac().remainder(1).sort(dim=1, descending=True, stable=True)
         # From the cube's low corner to its high one, along the axes in the order of the fractions.
-        low = places.floor().long().remainder(1 << _BITS) << (_BITS * torch.arange(3, device=points.device))
+        low = (places.floor().long() + (1 << _BITS - 1)).remainder(1 << _BITS) << (
+            _BITS * torch.arange(3, device=points.device)
+        )
         path = functional.pad(1 << (_BITS * axes), (1, 0)).cumsum(dim=1)
         keys = (low.sum(dim=1) + (octaves.long() << (3 * _BITS)))[:, None] + path
         ordered, order = keys.flatten().sort(stable=True)

@@ -21,7 +21,7 @@ _FLAT_WEIGHT, _SOLID_WEIGHT = (
     0.2,
     1.2,
 )  # of shape beside colour, for a flat painting and for a picture of things
-_CENTERING = 0.4  # the share of the style's mean that is taken from both sides, since all patches have it
+_CENTERING = 0.2  # the share of the style's mean that is taken from both sides, since all patches have it
 _BOLDNESS = 0.35  # what the liveliest patches gain in cosine, at the plainest positions
 _LIVELY_RANK = 0.7  # from here up, patches are equally lively
 

@@ -31,7 +31,10 @@ from gsst.scene.splats import Splats
 # A miss costs one render and one network pass. On a GPU that is milliseconds, and memory is dearer.
 _CACHE_BYTES = {"cpu": 768 << 20, "cuda": 192 << 20}
 # Factors on terms in close-ups. Whatever contrast these add, the wide views have on top of their own.
-_CLOSE_UP_FACTORS = {"grain": 0.22, "structure": 0.6}
+_CLOSE_UP_FACTORS = {"grain": 0.14, "moments": 0.6, "structure": 0.6}
+_WIDE_GRAIN = (
+    -0.1
+)  # added to the log of the style's: a wide view's outlines have contrast too, and are not counted
 
 
 @dataclass(frozen=True)
@@ -118,7 +121,7 @@ class Objective:
         if settings.moments_weight:
             terms["moments"] = self._moments(small, features["color"], plainness, reference, targets)
         if settings.grain_weight:
-            wanted = torch.cat([target.grain for target in targets])
+            wanted = torch.cat([target.grain for target in targets]) + (0 if shot.rank else _WIDE_GRAIN)
             terms["grain"] = reference.areas @ grain_loss(grain(color, reference.shares), wanted)
         if settings.content_weight:
             terms["content"] = (reference.areas @ self._holds) * _content(features["color"], reference)
@@ -195,7 +198,7 @@ class Objective:
             targets, reference.weights(self._level.shrink), plain_cells, strict=True
         ):
             layers = [losses.moments_loss(maps[index], cells, target.features[index]) for index in (0, -1)]
-            parts.append(losses.moments_loss(small.flatten(0, 1), pixels, target.pixels) + sum(layers) / 2)
+            parts.append(losses.moments_loss(small.flatten(0, 1), pixels, target.pixels) + 0.3 * sum(layers))
         return reference.areas @ torch.stack(parts)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from gsst.gast.settings import GastSettings
 
-_DECAY_SHARE = 0.4  # of the run, at its end
+_DECAY_SHARE = 0.5  # of the run, at its end
 
 
 class Stage(Flag):

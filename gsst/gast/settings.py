@@ -12,7 +12,7 @@ from gsst.settings import check_settings, setting
 class GastSettings:
     """Everything that shapes a run. The defaults are the `standard` preset."""
 
-    steps: int = setting(780, "Optimisation steps; 0 gives the colour match alone.")
+    steps: int = setting(790, "Optimisation steps; 0 gives the colour match alone.")
     resolution: int = setting(504, "Long side of a wide view, in pixels. Close-ups magnify it.", 32, 16384)
     seed: int = setting(0, "Seed of the order of the views.", 0, 2**63 - 1)
     precision: Literal["auto", "full"] = setting("auto", "auto uses 16 and 8 bits where they are faster.")
@@ -65,13 +65,13 @@ class GastSettings:
 
     color_rate: float = setting(0.05, "Learning rate of base colours.")
     palette_steps: bool = setting(True, "Move colours fastest along the main axes of the palette.")
-    position_rate: float = setting(4e-05, "Learning rate of positions, in the position unit.")
+    position_rate: float = setting(3e-5, "Learning rate of positions, in the position unit.")
     bend_rate: float = setting(0.0007, "Learning rate of the lattice that moves neighbours together.")
     position_unit: Literal["view", "extent"] = setting(
         "view", "view is the width of a view at each Gaussian; extent is the spread of the cameras."
     )
-    scale_rate: float = setting(0.025, "Learning rate of log-scales.")
-    rotation_rate: float = setting(0.005, "Learning rate of quaternions.")
+    scale_rate: float = setting(0.03, "Learning rate of log-scales.")
+    rotation_rate: float = setting(0.003, "Learning rate of quaternions.")
     opacity_rate: float = setting(0.03, "Learning rate of opacity logits.")
     final_rate: float = setting(0.05, "Share of each learning rate that is left at the last step.", 0, 1)
     momentum: float = setting(0.6, "Adam's first beta.", 0, 0.999)

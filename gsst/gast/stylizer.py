@@ -32,6 +32,7 @@ from gsst.scene.cameras import Cameras
 from gsst.scene.splats import Splats
 
 _CHECK_EVERY = 50  # steps; each check waits for the device
+_FLAT_BEND = 0.35  # of the bend rate, for flat paintings: their relief is low, and more would be noise
 _LEAST_VIEWS = 24  # surveyed even for a very short run, so that its colour match is that of a long one
 
 logger = logging.getLogger("gsst")
@@ -91,7 +92,6 @@ class Stylizer:
         recolorings = [plan.scene for plan in plans]
         self._anchors = Anchors(local, shares, regional, recolorings, trained, frame, found)
         anchor = self._anchors.split(regions)
-        self._canvas = Canvas(anchor, color_axes(plans, settings), regional)
         if added := len(anchor.splats) - len(splats):
             logger.info(
                 "Split Gaussians too large to carry a stroke: %s added to %s.",
@@ -113,12 +113,15 @@ class Stylizer:
         targets = [targets_at(1)] * 2 + (
             [targets_at(settings.zoom / CLOSE_ZOOM)] if settings.zoom > CLOSE_ZOOM else []
         )
+        solidity = max(target.solidity for target in targets[0])
+        bend_rate = settings.bend_rate * (_FLAT_BEND + (1 - _FLAT_BEND) * solidity)
+        regional = [replace(each, bend_rate=bend_rate) for each in regional]
         make = Makers(
             lambda part: Canvas(part, color_axes(plans, settings), regional),
             lambda part: Objective(part, frame.near, level, regional, targets, self._extractor, terms or {}),
             lambda views, own: Tiles(cameras, views, level, own),
         )
-        self._objective = make.objective(self._anchors.guide)
+        self._canvas, self._objective = make.canvas(anchor), make.objective(self._anchors.guide)
         self._districts = Districts(self._canvas, self._anchors, found, cameras, settings, make)
         self._terms: dict[str, Tensor] = {}
 

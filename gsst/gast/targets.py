@@ -33,6 +33,7 @@ class Target:
     pixels: Moments
     grain: Tensor  # [1, bands]
     features: list[Moments]  # of each colour feature map
+    solidity: float  # the greatest of its styles'
 
 
 def kept_target(
@@ -57,10 +58,11 @@ def make_target(
     """`sizes` are the style's height in the network's input, and the factor that a view is shrunk by."""
     (height, factor), settings = sizes, extractor.settings
     is_bold = settings.search == "bold"
-    keys, moments, grains = [], [], []
+    keys, moments, grains, solids = [], [], [], []
     for style, weight, recolor in zip(blend.styles, blend.weights, plan.styles, strict=True):
         size = _fit(style.image, _SOLIDITY_HEIGHT)
         solid = solidity(_depth(style, size), brightness(resize(style.image.float(), size)))
+        solids.append(solid)
         scales = _SCALES if is_bold else (1,)
         parts = [_features(style, recolor, solid, scale * height, extractor, device) for scale in scales]
         features = {
@@ -77,8 +79,8 @@ def make_target(
         keys.append(
             (weight, BoldKeys(features, settings, solid) if is_bold else NearestKeys(features, settings))
         )
-    pixels, *maps = (Moments.blend(parts, blend.weights) for parts in zip(*moments, strict=True))
-    return Target(keys, pixels, torch.stack(grains).sum(dim=0), maps)
+    colors, *maps = (Moments.blend(parts, blend.weights) for parts in zip(*moments, strict=True))
+    return Target(keys, colors, torch.stack(grains).sum(dim=0), maps, max(solids))
 
 
 def _picture(

@@ -22,7 +22,7 @@ from gsst.viewer.settings import RenderSettings
 logger = logging.getLogger("gsst")
 
 # A little more than the preview preset. The style's depth is its relief, so that VGG is the only download.
-_RECIPE = {"preset": "preview", "steps": 300, "resolution": 756, "style_depth": "relief"}
+_RECIPE = {"preset": "preview", "steps": 300, "style_depth": "relief"}
 _INPUTS = {"scene": "demo_input/lighthouse.ply", "style": "demo_input/painting.png"}
 
 
@@ -58,5 +58,11 @@ def run(spec: StylizeSpec) -> None:
     except GsstError as error:
         logger.info(f"No video was made. {error}")
         return
-    write_tour(painted, cameras, video, RenderSettings(frames=90, resolution=spec.gast.resolution), splats)
+    write_tour(
+        painted,
+        cameras,
+        video,
+        RenderSettings(frames=90, resolution=round(1.5 * spec.gast.resolution)),
+        splats,
+    )
     logger.info(f"Wrote {video}, of before beside after.")

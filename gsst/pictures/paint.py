@@ -99,7 +99,8 @@ def _filled(layers: Tensor) -> Tensor:
     color, alpha = layers[:, :3], layers[:, 3:]
     if layers.shape[2:] == (1, 1):
         return color / alpha.clamp(min=1e-8)
-    coarse = _filled(functional.adaptive_avg_pool2d(layers, [(side + 1) // 2 for side in layers.shape[2:]]))
+    height, width = layers.shape[2:]
+    coarse = _filled(functional.adaptive_avg_pool2d(layers, ((height + 1) // 2, (width + 1) // 2)))
     under = functional.interpolate(coarse, layers.shape[2:], mode="bilinear")
     return under.lerp(color / alpha.clamp(min=1e-8), (8 * alpha).clamp(max=1))
 

@@ -28,11 +28,11 @@ def waits_in_a_round(job, waits, views):
     [{}, {"preset": "paper"}, {"styles": IN_TWO_REGIONS, "keep_colors": True}],
     ids=["standard", "paper", "regions"],
 )
-def test_gast_waits_only_in_the_first_step_on_a_view(random_vgg, options, monkeypatch):
+def test_gast_waits_only_in_the_first_steps(random_vgg, options, monkeypatch):
     monkeypatch.setattr("gsst.gast.objective._CACHE_BYTES", {"cuda": 0})
     with pretend_gpu() as waits:
         job = stylizer(wall(sh_degree=1).to("cuda"), resolution=32, steps=6, vgg=random_vgg, **options)
-        assert waits_in_a_round(job, waits, 3).count(TILE_LISTS) == 3
+        assert waits_in_a_round(job, waits, 3).count(TILE_LISTS) == 1
         assert waits_in_a_round(job, waits, 3) == []
 
 

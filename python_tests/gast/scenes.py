@@ -50,7 +50,9 @@ def painting(color=(0.8, 0.3, 0.2), seed=0, size=(48, 64)):
     return (torch.tensor(color) + 0.08 * blobs).clamp(0, 1)
 
 
-def stylizer(splats=None, views=None, styles=None, preset="standard", palette=None, vgg=None, **changes):
+def stylizer(
+    splats=None, views=None, styles=None, preset="standard", palette=None, vgg=None, terms=None, **changes
+):
     small = {"resolution": 64, "steps": 4, "color_steps": 2, "geometry_steps": 2, "style_height": 0}
     return Stylizer(
         wall() if splats is None else splats,
@@ -59,6 +61,7 @@ def stylizer(splats=None, views=None, styles=None, preset="standard", palette=No
         replace(PRESETS[preset], **small | changes),
         palette=palette,
         vgg=vgg,
+        terms=terms,
     )
 
 

@@ -50,25 +50,57 @@ def test_geometry():
     assert changed(scene, stylizer(scene, geometry=0).run()) == {"sh"}
 
 
-def test_relief_follows_the_strokes():
-    """Depth rises where the painted picture is bright."""
+@pytest.mark.parametrize("preset", ["standard", "paper"])
+def test_strength_is_continuous_at_zero(preset):
+    scene = wall(sh_degree=1)
+    scene.sh[::3, 0] = 3  # out of range, so that clamping would show
+    assert (picture(stylizer(scene, preset=preset, strength=1e-6).run()) - picture(scene)).abs().max() < 1e-4
 
-    def agreement(**changes):
-        job = stylizer(wall(half_width=3, side=90), cameras(1), steps=24, position_rate=2e-3, **changes)
-        before = render(job.splats, cameras(1), inverse_depth=True)
-        after = render(job.run(), cameras(1), inverse_depth=True)
-        rise = (after.depth / after.alpha - before.depth / before.alpha)[0]
-        pair = torch.stack([rise.diff().flatten(), after.color[0].mean(dim=-1).diff().flatten()])
-        return pair.corrcoef()[0, 1]
 
-    assert agreement() > agreement(relief_weight=0) + 0.15
+def lettered():
+    """A grey sheet that fills the views, with a dark cross and a ring."""
+    scene = wall(half_width=2.4, side=70)
+    x, y, _ = scene.means.T
+    lines = (
+        ((x + 0.7).abs() < 0.08) | ((y - 0.5).abs() < 0.08) | (((x - 0.6).hypot(y + 0.4) - 0.5).abs() < 0.08)
+    )
+    scene.sh[:] = torch.where(lines, -0.3, 0.3)[:, None, None]
+    return scene
+
+
+def test_detail_keeps_more_of_the_lines():
+    def likeness(detail):
+        pictures = (
+            picture(each).mean(dim=-1)
+            for each in (lettered(), stylizer(lettered(), detail=detail, steps=30).run())
+        )
+        return float(torch.stack([each.diff().flatten() for each in pictures]).corrcoef()[0, 1])
+
+    assert rises([likeness(detail) for detail in (0, 0.7, 2)])
+
+
+def test_the_surface_takes_the_styles_shape():
+    """Two styles of the same colours, whose depths have ridges across and ridges down."""
+    ridges = (torch.arange(96) * torch.pi / 12).sin().expand(96, -1)
+
+    def slope_across_over_down(depth):
+        scene = wall(half_width=2.4, side=70)
+        scene.means[:, 2] = 0
+        job = stylizer(
+            scene, cameras(1), [Style(painting(size=(96, 96)), depth)], steps=30, geometry=3, zoom=1
+        )
+        image = render(job.run(), cameras(1))
+        heights = (image.depth / image.alpha)[0, 6:-6, 6:-6]
+        return float(heights.diff(dim=1).abs().mean() / heights.diff(dim=0).abs().mean())
+
+    assert slope_across_over_down(ridges) > 1.3 * slope_across_over_down(ridges.T)
 
 
 @pytest.mark.parametrize("stroke_size", [0.25, 0.7, 1, 1.4, 4])
 @pytest.mark.parametrize("long_side", [252, 1008, 4096])
 def test_stroke_size_is_the_styles_height_over_the_views(stroke_size, long_side):
-    level = level_for(long_side, 0.75, GastSettings(stroke_size=stroke_size))
-    assert level.style_height * level.shrink / (0.75 * long_side) == pytest.approx(stroke_size, rel=0.03)
+    level = level_for([stroke_size], GastSettings(resolution=long_side))
+    assert level.style_heights[0] * level.shrink / (0.75 * long_side) == pytest.approx(stroke_size, rel=0.03)
 
 
 @pytest.mark.parametrize("stroke_size", [0.25, 4])
@@ -116,6 +148,40 @@ def test_everything_outside_a_region_is_untouched(region, inside, outside, prese
     assert not changed(scene[outside(scene.means)], kept[outside(scene.means)])
     assert (kept.means != scene.means).any(dim=1)[inside(scene.means)].float().mean() > 0.95
     assert redness(kept[inside(scene.means)]) > 0.4
+
+
+def test_each_region_has_its_own_controls():
+    scene = wall()
+    styles = [Style(RED, region=LEFT, controls={"geometry": 0}), Style(RED, controls={"strength": 0.3})]
+    result, left = stylizer(scene, styles=styles).run()[: len(scene)], scene.means[:, 0] <= 0
+    assert changed(scene[left], result[left]) == {"sh"} and "means" in changed(scene[~left], result[~left])
+    assert redness(result[left]) > redness(result[~left]) + 0.2
+
+
+def test_a_feather_fades_the_paint_towards_the_edge():
+    scene = wall()
+    scene.sh[:] = 0
+    result = stylizer(scene, styles=[Style(RED, region=Sphere((0, 0, 0), 0.9))], feather=0.8, steps=0).run()
+    rings = (scene.means.norm(dim=1) / 0.225).long()
+    reds = [redness(result[rings == ring]) for ring in (4, 3, 2, 1, 0)]
+    assert reds[0] == 0 and rises(reds)
+
+
+def test_a_small_region_gets_close_ups_of_its_own():
+    row, zooms = 28 * 36 + 28, []
+
+    def spy(seen):
+        spot = seen.splats.means[row].detach()
+        x, y, z = seen.camera.Ks[0] @ (
+            seen.camera.viewmats[0, :3, :3] @ spot + seen.camera.viewmats[0, :3, 3]
+        )
+        if (torch.stack([x, y]) / z / torch.tensor(seen.camera.sizes[0]) - 0.5).abs().max() < 0.3:
+            zooms.append(float(seen.camera.Ks[0, 0, 0]) / 64)
+        return seen.alpha.sum() * 0
+
+    styles = [Style(RED, region=Sphere(tuple(wall().means[row].tolist()), 0.12)), Style(BLUE)]
+    stylizer(styles=styles, steps=60, split_budget=0, terms={"spy": spy}).run()
+    assert max(zooms) > 3.9  # more than any close-up of the rest
 
 
 def test_a_mask_leaves_what_is_hidden_behind_it():

@@ -45,7 +45,7 @@ def test_loss_and_gradients_match_the_authors(golden, dtype, precision):
     keys = [rows for name in names for rows in extractor.maps(picture(golden, f"style_{name}"))]
     color, depth, edge = (picture(golden, name).requires_grad_(name != "edge") for name in names)
     maps = [rows for image in (color, depth, edge) for rows in extractor.maps(shrink(image, 2))]
-    loss = gcfm_loss(maps, prepare_keys(keys, precision=precision), groups=extractor.groups(maps))
+    loss = gcfm_loss(maps, prepare_keys(keys, precision=precision), groups=[3, 3, 3])
     loss.backward()
 
     assert error(loss.detach(), golden["image.loss"]) < (1e-5 if dtype == torch.float32 else 2e-3)

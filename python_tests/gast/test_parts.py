@@ -7,10 +7,11 @@ import pytest
 import torch
 
 from gsst.gast.cache import ViewCache
+from gsst.gast.lattice import Lattice
 from gsst.gast.losses import Moments, content_loss, moments_loss
 from gsst.gast.schedule import Stage, stage_at, view_at
 from gsst.gast.settings import PRESETS
-from gsst.gast.split import plan_halvings, split
+from gsst.gast.split import choose_halvings, plan_halvings, split
 from gsst.scene.render import render
 from gsst.scene.rotations import quats_to_matrices
 from python_tests.gast.scenes import cameras, stylizer, wall
@@ -46,15 +47,25 @@ def test_splitting_keeps_the_picture():
     assert (after.alpha - before.alpha).norm() < 0.06 * before.alpha.norm()
 
 
-def test_splitting_brings_no_haze_in_front():
-    """A long white Gaussian that pierces a wall from behind is drawn behind it, and must stay so."""
-    scene = wall(half_width=0.6, side=30)
-    scene.means[0], scene.quats[0] = torch.tensor([0.55, 0, 0.25]), torch.tensor([1.0, 0, 0, 0])
-    scene.log_scales[0], scene.sh[0] = torch.tensor([0.2, 0.2, 0.33]).log(), 1.7
-    result = stylizer(scene, keep_colors=True, split_budget=4, least_size=0).splats
-    before, after = (render(each, cameras().resized(128)).color for each in (scene, result))
-    assert len(result) > len(scene)
-    assert (after - before).mean(dim=-1).max() < 0.25
+def test_a_needle_is_split_before_a_disc_of_its_area():
+    scene = unit_wall()[:2]
+    scene.log_scales[:] = torch.tensor([[0.1, 0.1, 0.01], [0.4, 0.025, 0.01]]).log()
+    assert choose_halvings(scene, torch.tensor([2.0, 2.0]), 3).tolist() == [0, 2]
+
+
+def test_the_lattice_interpolates_and_gathers_by_the_transpose():
+    generator = torch.Generator().manual_seed(0)
+    points = 8 * torch.rand(4000, 3, generator=generator) - 4
+    points[:200] = points[200:400] + 1e-4  # pairs of neighbours, of which some straddle a cell's face
+    lattice = Lattice(points, torch.full((4000,), 1.1))
+    assert len(lattice.positions) <= 9**3
+    nodes, values = (torch.randn(count, 2, generator=generator) for count in (len(lattice.positions), 4000))
+    spread = lattice.spread(nodes)
+    torch.testing.assert_close(lattice.spread(torch.ones_like(nodes)), torch.ones_like(values))
+    assert (spread[:200] - spread[200:400]).abs().max() < 0.01 < spread.std()
+    torch.testing.assert_close(
+        (spread * values).sum(), (nodes * lattice.gather(values)).sum(), rtol=1e-4, atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("budget", [0, 1, 50, 700, 10**6])

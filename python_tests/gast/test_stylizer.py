@@ -28,7 +28,7 @@ def transformed(splats, views, scale=1.0, offset=0.0):
 
 @pytest.mark.parametrize("preset", ["standard", "paper"])
 def test_each_stage_changes_only_its_own_parameters(preset):
-    job = stylizer(wall(sh_degree=2), preset=preset, steps=6)
+    job = stylizer(wall(sh_degree=2), preset=preset, steps=6, schedule="alternating")
     for expected in [{"sh"}] * 2 + [set(GEOMETRY)] * 2 + [{"sh"}] * 2:
         before = job.splats
         job.step()
@@ -73,7 +73,7 @@ def test_steps_finer_than_float32_add_up_far_from_the_origin():
     assert (job.run().means != scene.means).any(dim=1).float().mean() > 0.1
 
 
-@pytest.mark.parametrize("preset", ["standard", "paper"])
+@pytest.mark.parametrize("preset", ["standard", "final", "paper"])
 @pytest.mark.parametrize("stop", [0, 3])
 def test_resuming_gives_the_same_bits(preset, stop):
     def start():
@@ -90,19 +90,19 @@ def test_resuming_gives_the_same_bits(preset, stop):
 
 @pytest.mark.parametrize("geometry", [0, 1])
 def test_the_cache_does_not_change_the_result(monkeypatch, geometry):
-    cached = stylizer(steps=7, geometry=geometry).run()
+    cached = stylizer(preset="paper", steps=7, geometry=geometry).run()
     monkeypatch.setitem(objective._CACHE_BYTES, "cpu", 0)
-    assert not changed(cached, stylizer(steps=7, geometry=geometry).run())
+    assert not changed(cached, stylizer(preset="paper", steps=7, geometry=geometry).run())
 
 
 def test_the_loss_falls():
-    job = stylizer(views=cameras(1), steps=21)
+    job = stylizer(views=cameras(1), steps=21, zoom=0)
     losses = [float(job.step()) for _ in range(21)]
     assert losses[20] < losses[0] - 0.2
 
 
 def test_no_steps_give_the_colour_match_of_what_is_covered():
-    image = render(stylizer(steps=0).run(), cameras().resized(252))
+    image = render(stylizer(steps=0, color_match="linear").run(), cameras().resized(252))
     result, style = Palette.of(image.color, image.alpha > 0.99), Palette.of(painting())
     assert torch.allclose(result.mean, style.mean, atol=0.02)
     assert (result.covariance - style.covariance).norm() < 0.15 * style.covariance.norm()
@@ -117,13 +117,24 @@ def test_view_dependent_colour_is_folded_into_the_base():
     assert (after - before).norm() < 0.3 * (dropped - before).norm()
 
 
-def test_coarse_steps_come_before_fine_ones(monkeypatch):
-    monkeypatch.setattr("gsst.gast.schedule.COARSE_SIDE", 32)
-    job, sides = stylizer(coarse_share=0.5), []
-    for _ in range(4):
-        job.step()
-        sides += job._objectives
-    assert sides == [32, 32, 64, 64]
+def test_steps_have_two_sizes_and_close_ups_come_later():
+    seen = []
+    views = cameras(3).with_sizes([(64, 48), (30, 70), (64, 64)])
+    stylizer(
+        views=views, steps=30, terms={"spy": lambda step: seen.append(step.camera) or step.alpha.sum() * 0}
+    ).run()
+    assert len({camera.sizes for camera in seen}) <= 2
+    is_close = [float(camera.Ks[0, 0, 0]) > 100 for camera in seen]
+    assert 4 < sum(is_close[:15]) < sum(is_close[15:]) < 15
+
+
+def test_an_added_term_steers_the_paint():
+    def green(**options):
+        job = stylizer(steps=10, palette_steps=False, **options)
+        return job.run().base_colors[:, 1].mean(), job.facts()["last_losses"]
+
+    greener, losses = green(terms={"green": lambda seen: -1000 * seen.color[..., 1].mean()})
+    assert greener > green()[0] + 0.05 and losses["added green"] < 0
 
 
 @pytest.mark.parametrize("preset", ["standard", "paper"])
@@ -186,7 +197,7 @@ def test_a_run_that_diverges_gives_no_result():
         (lambda: Style(painting(), weight=math.nan), "weight"),
         (lambda: GastSettings(stroke_size=9), "stroke-size must be a number from 0.25 to 4"),
         (lambda: GastSettings(schedule="geometry", geometry=0), "changes nothing"),
-        (lambda: GastSettings(color_features=False, depth_features=False, edge_features=False), "nothing to"),
+        (lambda: GastSettings(color_features=False, surface_features=False), "nothing to"),
     ],
 )
 def test_mistakes_are_named(make, message):

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import torch
 
 from gsst.io.splats import load, save
-from gsst.networks import hub, inception, vgg_weights
+from gsst.networks import dino, hub, inception, vgg_weights
 from gsst.run.record import read_record
 from tools.benchmarks.harness import MEGABYTE, Bench
 from tools.benchmarks.scenes import grown
@@ -101,5 +101,6 @@ def _run_in(bench: Bench, folder: Path) -> None:
     stylize("fern, preview", fern, "--preset=preview")
 
     hub.locate(inception.DEFAULT_MODEL)
-    inputs = ("made.ply", "--scene", fern, "--style", style)
+    dino.Dino(bench.device)
+    inputs = ("made.ply", "--scene", fern, "--style", style, "--style-depth=relief")
     job("evaluate fern", "evaluate", *inputs, "-o", "made.json", quickly=("--frames=1",))

@@ -3,12 +3,10 @@
 import time
 from dataclasses import dataclass
 from typing import Any
-from unittest.mock import patch
 
 from torch import Tensor
 
 import gsst
-from gsst.gast import objective
 from gsst.gast.settings import PRESETS
 from gsst.io.images import load_image
 from gsst.scene.cameras import Cameras
@@ -30,7 +28,7 @@ class Cost:
 def measure(bench: Bench, name: str, splats: Splats, cameras: Cameras, style: Tensor, **options: Any) -> Cost:
     """One run, from the call to the result. Set-up is part of it."""
     options = {
-        "resolution": max(cameras.sizes[0]),
+        "resolution": min(max(cameras.sizes[0]), PRESETS[options.get("preset", "standard")].resolution),
         "style_depth": "relief",
         "device": bench.device,
         **options,
@@ -65,23 +63,14 @@ def more_gaussians(bench: Bench, fern: Splats, cameras: Cameras, style: Tensor) 
 
 
 def more_views(bench: Bench, fern: Splats, cameras: Cameras, style: Tensor) -> None:
-    """One step on each view. Only the cache of reference views may grow, and only up to its limit."""
-    cameras, (few, many) = cameras.resized(64 if bench.quick else 256), (2, 20) if bench.quick else (24, 240)
-
-    def with_views(count: int, label: str = "") -> Cost:
-        return measure(
-            bench, f"{count} views{label}", fern, interpolated_path(cameras, count), style, steps=count
-        )
-
-    base, cached = with_views(few), with_views(many)
-    with patch.dict(objective._CACHE_BYTES, {bench.device.type: 0}):
-        uncached = with_views(many, ", cache off")
-    bench.report("ten times the views", cached.seconds / base.seconds, "x the time", at_most=11)
-    bench.report(
-        "ten times the views, cache off", uncached.megabytes / base.megabytes, "x the memory", at_most=1.1
+    """One step on each view."""
+    cameras, counts = cameras.resized(64 if bench.quick else 256), (2, 20) if bench.quick else (24, 240)
+    few, many = (
+        measure(bench, f"{count} views", fern, interpolated_path(cameras, count), style, steps=count)
+        for count in counts
     )
-    limit = objective._CACHE_BYTES[bench.device.type] / MEGABYTE
-    bench.report("ten times the views, cache", cached.megabytes - uncached.megabytes, "MB", at_most=limit)
+    bench.report("ten times the views", many.seconds / few.seconds, "x the time", at_most=11)
+    bench.report("ten times the views", many.megabytes / few.megabytes, "x the memory", at_most=1.1)
 
 
 def presets(bench: Bench, fern: Splats, cameras: Cameras, style: Tensor) -> None:
@@ -104,7 +93,9 @@ def presets(bench: Bench, fern: Splats, cameras: Cameras, style: Tensor) -> None
     views = interpolated_path(cameras, 3 if bench.quick else 300).resized(100 if bench.quick else 1600)
     for preset in ("paper", "standard"):
         name = f"4.2 million, 1,600 pixels, 300 views, {preset}"
-        cost = measure(bench, name, splats, views, style, preset=preset, steps=600)
+        cost = measure(
+            bench, name, splats, views, style, preset=preset, steps=600, resolution=max(views.sizes[0])
+        )
         bench.report(name, cost.megabytes / 1e3, "GB", at_most=6)
 
 

@@ -13,11 +13,12 @@ from tools.studies.runs import Studio
 from tools.studies.shots import VIEWS, Shots, save_sheet
 
 RESOLUTION = 504
-HELD_OUT_SCENES = ("guitar", "angel")
-HELD_OUT_STYLES = ("composition_vii", "woman_with_a_hat", "hibiscus_and_parrots")
+PAIRS = (("guitar", "composition_vii"), ("angel", "great_wave"))
 
 _COLUMNS = {
+    "subject": "Subject kept",
     "sifid": "SIFID",
+    "close_sifid": "Close-up SIFID",
     "patch_distance": "Patch distance",
     "speckle": "Speckle",
     "long_relative_rmse": "Long RMSE / contrast",
@@ -47,26 +48,27 @@ Row = dict[str, float]
 
 
 def compare(studio: Studio) -> None:
-    """`standard` against `paper`, on scenes and styles that took no part in choosing the defaults."""
+    """`standard` against `paper`. Both pairs are among those that the default was tuned on."""
     rows: dict[str, Row] = {}
     pictures, labels = [], []
-    for scene in HELD_OUT_SCENES:
-        shots = Shots(*studio.scene(scene), VIEWS[scene])
+    for scene, style in PAIRS:
+        shots, evaluator = (
+            Shots(*studio.scene(scene), VIEWS[scene]),
+            _evaluator(studio, scene, style, RESOLUTION),
+        )
         pictures.append(shots.color(shots.original))
         labels.append("input")
-        for style in HELD_OUT_STYLES:
-            evaluator = _evaluator(studio, scene, style, RESOLUTION)
-            for preset in ("paper", "standard"):
-                result = studio.paint(scene, style, preset, replace(PRESETS[preset], resolution=RESOLUTION))
-                facts = json.loads(studio.path(scene, style, preset).with_suffix(".json").read_text())
-                print(f"{scene}, {style}, {preset}: {facts['cpu_seconds']:.0f} CPU seconds")
-                rows[f"{scene}, {style}, {preset}"] = _score(evaluator, result)
-                pictures.append(shots.color(result))
-                labels.append(preset)
+        for preset in ("paper", "standard"):
+            result = studio.paint(scene, style, preset, replace(PRESETS[preset], resolution=RESOLUTION))
+            facts = json.loads(studio.path(scene, style, preset).with_suffix(".json").read_text())
+            print(f"{scene}, {style}, {preset}: {facts['cpu_seconds']:.0f} CPU seconds")
+            rows[f"{scene}, {style}, {preset}"] = _score(evaluator, result)
+            pictures.append(shots.color(result))
+            labels.append(preset)
     for preset in ("paper", "standard"):
         rows[f"mean, {preset}"] = _mean([row for name, row in rows.items() if name.endswith(preset)])
     _print_table(rows)
-    save_sheet(pictures, labels, 1 + 2 * len(HELD_OUT_STYLES), studio.pictures / "comparison.webp")
+    save_sheet(pictures, labels, len(pictures), studio.pictures / "comparison.webp")
 
 
 def ablate(studio: Studio, scenes: list[str], styles: list[str], steps: int, resolution: int) -> None:

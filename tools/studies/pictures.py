@@ -11,18 +11,13 @@ from gsst.gast.regions import Masks
 from gsst.gast.settings import PRESETS, Box, Sphere
 from gsst.gast.styles import Style
 from gsst.pictures.sheets import contact_sheet
-from tools.studies.compare import RESOLUTION
+from tools.studies.pebbles import pebbles
 from tools.studies.runs import Studio
 from tools.studies.shots import VIEWS, Shots, save_sheet, save_small
 
 _STRIP = replace(PRESETS["preview"], resolution=378)
 _FIRST, _SECOND = "starry_night", "edtaonisl"
-_GALLERY = {
-    "demo": ("starry_night", "edtaonisl"),
-    "flowers": ("starry_night", "the_scream"),
-    "guitar": ("composition_vii", "woman_with_a_hat", "hibiscus_and_parrots"),
-    "angel": ("composition_vii", "woman_with_a_hat", "hibiscus_and_parrots"),
-}
+_FACE, _SIGN, _BRIDGE = (0.5, 0.16), (0.5, 0.22), (0.5, 0.76)  # where close-ups look, across and down
 
 Panels = dict[str, dict[str, Any]]
 """By label: changes to the settings, and `styles` or `palette`."""
@@ -31,7 +26,8 @@ Panels = dict[str, dict[str, Any]]
 def strips(studio: Studio) -> None:
     first, second = studio.painting(_FIRST), studio.painting(_SECOND)
     _strip(studio, "strength", _sweep("strength", 0, 0.25, 0.5, 1, 2))
-    _strip(studio, "geometry", _sweep("geometry", 0, 1, 2, 4), with_depth=True)
+    _strip(studio, "detail", _sweep("detail", 0, 1, 2), second="close-up")
+    _strip(studio, "geometry", _sweep("geometry", 0, 1, 3), second="depth")
     _strip(studio, "stroke-size", _sweep("stroke_size", 0.5, 1, 2))
     colors: Panels = {
         "input": {"strength": 0.0},
@@ -39,12 +35,12 @@ def strips(studio: Studio) -> None:
         "keep colours": {"keep_colors": True},
         "palette": {"palette": studio.painting("the_scream")},
     }
-    _strip(studio, "colors", colors, scene="guitar")
+    _strip(studio, "colors", colors)
     blends: Panels = {
         f"{3 - weight} : {weight}": {
             "styles": [Style(first, weight=3 - weight), Style(second, weight=weight)]
         }
-        for weight in (1, 2, 3)
+        for weight in (1, 3)
     }
     _strip(studio, "blend", {"3 : 0": {}, **blends})
 
@@ -56,7 +52,10 @@ def strips(studio: Studio) -> None:
     stripes = (torch.arange(height) * 9 // height % 2).float()[:, None].expand(-1, width)
     regions: Panels = {
         "box": {"styles": [Style(first, region=statue)]},
-        "sphere": {"styles": [Style(first, region=Sphere((x, y, z), 0.45 * (waist - top)))]},
+        "feathered sphere": {
+            "styles": [Style(first, region=Sphere((x, y, z), 0.45 * (waist - top)))],
+            "feather": 0.5,
+        },
         "mask": {"styles": [Style(first, region=Masks({5: stripes}))]},
         "box, rest": {"styles": [Style(first, region=statue), Style(second)]},
     }
@@ -64,19 +63,19 @@ def strips(studio: Studio) -> None:
 
 
 def gallery(studio: Studio) -> None:
-    """Two rows of scenes that fill a view and one of objects. Each result has its style in a corner."""
-    settings = replace(PRESETS["standard"], resolution=RESOLUTION)
-    wide: list[Tensor] = []
-    tall: list[Tensor] = []
-    for scene, styles in _GALLERY.items():
-        shots = Shots(*studio.scene(scene), VIEWS[scene])
-        row = wide if scene in ("demo", "flowers") else tall
-        row.append(shots.color(shots.original))
-        for style in styles:
-            picture = shots.color(studio.paint(scene, style, "standard", settings))
-            row.append(_with_inset(picture, studio.painting(style)))
-    upper, lower = contact_sheet(wide, columns=3), contact_sheet(tall, columns=len(tall))
-    lower = lower.resize((upper.width, round(lower.height * upper.width / lower.width)))
+    """Each input, its result with the style in a corner, and a close-up or the lit surface."""
+
+    def panels(scene: str, name: str, place: tuple[float, float], drawn: Style | None = None) -> list[Tensor]:
+        shots, style = Shots(*studio.scene(scene), VIEWS[scene]), drawn or Style(studio.painting(name))
+        result = studio.paint(scene, name, "standard", PRESETS["standard"], styles=[style])
+        painted = [_with_inset(shots.color(result), style.image), shots.close_up(result, *place)]
+        return [*painted, shots.depth(result)] if drawn else [shots.color(shots.original), *painted]
+
+    objects = panels("guitar", "composition_vii", _BRIDGE) + panels("angel", "great_wave", _FACE)
+    objects += panels("angel", "pebbles", (0.5, 0.4), pebbles())
+    upper = contact_sheet(panels("flowers", "starry_night", _SIGN), columns=3)
+    lower = contact_sheet(objects, columns=len(objects))
+    upper = upper.resize((lower.width, round(upper.height * lower.width / upper.width)))
     sheet = upper.crop((0, 0, upper.width, upper.height + lower.height))
     sheet.paste(lower, (0, upper.height))
     save_small(sheet, studio.pictures / "gallery.webp")
@@ -86,15 +85,16 @@ def _sweep(name: str, *values: float) -> Panels:
     return {f"{name.replace('_', ' ')} {value}": {} if value == 1 else {name: value} for value in values}
 
 
-def _strip(studio: Studio, name: str, panels: Panels, scene: str = "angel", with_depth: bool = False) -> None:
+def _strip(studio: Studio, name: str, panels: Panels, second: str = "") -> None:
     results = []
     for label, changes in panels.items():
         inputs = {key: value for key, value in changes.items() if key in ("styles", "palette")}
         settings = replace(_STRIP, **{key: value for key, value in changes.items() if key not in inputs})
         run = f"strip {label.replace(':', 'to')}" if changes else "strip"
-        results.append(studio.paint(scene, _FIRST, run, settings, **inputs))
-    shots = Shots(*studio.scene(scene), VIEWS[scene])
-    kinds = (shots.color, shots.depth) if with_depth else (shots.color,)
+        results.append(studio.paint("angel", _FIRST, run, settings, **inputs))
+    shots = Shots(*studio.scene("angel"), VIEWS["angel"])
+    others = {"depth": shots.depth, "close-up": lambda result: shots.close_up(result, *_FACE)}
+    kinds = [shots.color, *([others[second]] if second else [])]
     pictures = [kind(result) for kind in kinds for result in results]
     save_sheet(pictures, [*panels] * len(kinds), len(pictures), studio.pictures / f"{name}.webp")
 

@@ -10,7 +10,6 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from gsst.demo.scene import demo_scene
 from gsst.gast.settings import GastSettings
 from gsst.gast.styles import Style
 from gsst.gast.stylizer import Stylizer
@@ -31,9 +30,6 @@ class Studio:
 
     @cache  # noqa: B019 (there is one studio, for the whole process)
     def scene(self, name: str) -> tuple[Splats, Cameras]:
-        if name == "demo":
-            splats, cameras = demo_scene()
-            return splats.to(self.device), cameras
         source = self.data / "splats" / name
         if source.is_dir():
             return load(source / "point_cloud.ply").to(self.device), load_cameras(source / "cameras.json")

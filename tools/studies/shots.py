@@ -1,6 +1,7 @@
 """Pictures of results, from a view that was not trained on."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -15,7 +16,7 @@ from gsst.scene.render import Rendering, render
 from gsst.scene.splats import Splats
 from gsst.scene.visibility import depth_range
 
-VIEWS = {"angel": 4, "guitar": 0, "flowers": 22, "demo": 5}
+VIEWS = {"angel": 4, "guitar": 0, "flowers": 22}
 """The camera that each scene is shown from near."""
 _BACKGROUND = (38 / 255, 38 / 255, 42 / 255)  # that of a contact sheet
 _MARGIN = 0.03
@@ -36,6 +37,15 @@ class Shots:
     def color(self, splats: Splats) -> Tensor:
         return self._render(splats).color[0][self._crop]
 
+    def close_up(self, splats: Splats, across: float, down: float, zoom: float = 3.0) -> Tensor:
+        """A picture of the same size as `color`'s, around the place at these shares of that one."""
+        height, width = self.color(self.original).shape[:2]
+        Ks, (rows, columns) = self._camera.Ks.clone(), self._crop
+        Ks[0, :2, 2] -= Ks.new_tensor([columns.start + across * width, rows.start + down * height])
+        Ks[0, :2] *= zoom
+        Ks[0, :2, 2] += Ks.new_tensor([width, height]) / 2
+        return self._render(splats, replace(self._camera, Ks=Ks, sizes=((width, height),))).color[0]
+
     def depth(self, splats: Splats) -> Tensor:
         """Lit from the upper left, as a relief map is, since strokes are low beside the scene's depth."""
         image = self._render(splats)
@@ -46,8 +56,9 @@ class Shots:
         return (color_depth(image, self._limits)[0] * shade[..., None])[self._crop]
 
     @torch.no_grad()
-    def _render(self, splats: Splats) -> Rendering:
-        return render(splats, self._camera, background=splats.means.new_tensor(_BACKGROUND), near=self._near)
+    def _render(self, splats: Splats, camera: Cameras | None = None) -> Rendering:
+        background = splats.means.new_tensor(_BACKGROUND)
+        return render(splats, camera or self._camera, background=background, near=self._near)
 
 
 def save_sheet(pictures: Sequence[Picture], labels: Sequence[str], columns: int, path: Path) -> None:
