@@ -101,6 +101,6 @@ def _run_in(bench: Bench, folder: Path) -> None:
     stylize("fern, preview", fern, "--preset=preview")
 
     hub.locate(inception.DEFAULT_MODEL)
-    dino.Dino(bench.device)
+    dino.Dino()
     inputs = ("made.ply", "--scene", fern, "--style", style, "--style-depth=relief")
     job("evaluate fern", "evaluate", *inputs, "-o", "made.json", quickly=("--frames=1",))
