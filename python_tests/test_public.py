@@ -13,7 +13,6 @@ from PIL import Image
 
 import gsst
 from gsst.io.image_files import open_image
-from gsst.jobs import gast
 from gsst.ops.docs import DOCS
 from python_tests.gast.scenes import cameras, painting, wall
 from python_tests.jobs.conftest import quick, random_vgg  # noqa: F401
@@ -53,14 +52,10 @@ def test_the_callers_modes_do_not_change_the_result(quick, mode):  # noqa: F811
     torch.testing.assert_close(paint(mode).tensors(), paint(nullcontext).tensors(), rtol=0, atol=0)
 
 
-def test_added_terms_reach_the_stylizer_only_when_given(quick, monkeypatch):  # noqa: F811
-    def stylizer(*_, **options):
-        raise LookupError(options.get("terms", "none"))
-
-    monkeypatch.setattr(gast, "Stylizer", stylizer)
-    for given, expected in [({}, "none"), ({"terms": {"mine": abs}}, "'mine'")]:
-        with pytest.raises(LookupError, match=expected):
-            gsst.stylize(wall(), painting(), cameras(), **quick, **given)
+def test_an_added_term_is_part_of_the_loss(quick):  # noqa: F811
+    terms = {"mine": lambda seen: 7 + 0 * seen.color.sum()}
+    result = gsst.stylize(wall(), painting(), cameras(), **quick | {"steps": 1}, terms=terms)
+    assert result.record["gast"]["last_losses"]["added mine"] == 7
 
 
 def test_a_run_leaves_the_allocator_and_the_environment_alone(quick, monkeypatch):  # noqa: F811

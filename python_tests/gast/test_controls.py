@@ -168,7 +168,7 @@ def test_a_feather_fades_the_paint_towards_the_edge():
 
 
 def test_a_small_region_gets_close_ups_of_its_own():
-    row, zooms = 28 * 36 + 28, []
+    scene, row, zooms = wall(side=90), 70 * 90 + 70, []
 
     def spy(seen):
         spot = seen.splats.means[row].detach()
@@ -179,8 +179,8 @@ def test_a_small_region_gets_close_ups_of_its_own():
             zooms.append(float(seen.camera.Ks[0, 0, 0]) / 64)
         return seen.alpha.sum() * 0
 
-    styles = [Style(RED, region=Sphere(tuple(wall().means[row].tolist()), 0.12)), Style(BLUE)]
-    stylizer(styles=styles, steps=60, split_budget=0, terms={"spy": spy}).run()
+    styles = [Style(RED, region=Sphere(tuple(scene.means[row].tolist()), 0.06)), Style(BLUE)]
+    stylizer(scene, styles=styles, steps=150, split_budget=0, terms={"spy": spy}).run()
     assert max(zooms) > 3.9  # more than any close-up of the rest
 
 

@@ -88,6 +88,10 @@ class TestVideo:
             video.write_video(path, [flat(RED), flat(RED, (8, 8))])
         assert path.read_bytes() == b"earlier" and list(tmp_path.iterdir()) == [path]
 
-    def test_an_encoder_that_fails_is_reported(self, tmp_path):
-        with pytest.raises(GsstError, match=r"(?s)Cannot write.*No such file"):
-            video.write_video(tmp_path / "absent" / "tour.mp4", [flat(RED, (640, 480))] * 200)
+    def test_an_encoder_that_fails_is_reported(self, tmp_path, monkeypatch):
+        (encoder := tmp_path / "encoder").write_text("#!/bin/sh\necho No space left >&2\nexit 1\n")
+        encoder.chmod(0o755)
+        monkeypatch.setattr(video, "find_ffmpeg", lambda: str(encoder))
+        with pytest.raises(GsstError, match=r"(?s)Cannot write.*No space left"):
+            video.write_video(tmp_path / "tour.mp4", [flat(RED, (640, 480))] * 200)
+        assert not (tmp_path / "tour.mp4").exists()

@@ -1,1 +1,1 @@
-"""The comparisons, ablations and pictures in the docs."""
+"""The ablations and pictures in the docs."""

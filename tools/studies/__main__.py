@@ -1,10 +1,10 @@
-"""Makes the tables of docs/quality.md and the pictures in docs/images. Finished runs are reused."""
+"""Makes the ablations of docs/quality.md and the pictures in docs/images. Finished runs are reused."""
 
 import argparse
 from pathlib import Path
 
 from gsst.run.device import choose_device
-from tools.studies.compare import ablate, compare
+from tools.studies.ablations import ablate
 from tools.studies.pictures import gallery, strips
 from tools.studies.runs import Studio
 
@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.studies", description=__doc__)
-    parser.add_argument("study", choices=["compare", "ablate", "strips", "gallery"])
+    parser.add_argument("study", choices=["ablate", "strips", "gallery"])
     parser.add_argument("--device", default="auto")
     parser.add_argument(
         "--data", type=Path, default=ROOT.parent / "shared/data", help="holds splats/ and styles/"
@@ -33,7 +33,7 @@ def main() -> None:
     if arguments.study == "ablate":
         ablate(studio, arguments.scenes, arguments.styles, arguments.steps, arguments.resolution)
     else:
-        {"compare": compare, "strips": strips, "gallery": gallery}[arguments.study](studio)
+        {"strips": strips, "gallery": gallery}[arguments.study](studio)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,7 @@
 """Stylizations by name. Each is kept in a folder and made only once."""
 
-import json
-import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -54,13 +52,8 @@ class Studio:
         """`styles` replaces the one painting that `style` names. Style depth is luminance relief."""
         path = self.path(scene, style, label)
         if not path.exists():
-            start = time.process_time()
-            job = Stylizer(
-                *self.scene(scene), styles or [Style(self.painting(style))], settings, palette=palette
-            )
-            save(job.run(), path)
-            facts = {"cpu_seconds": time.process_time() - start, "settings": asdict(settings), **job.facts()}
-            path.with_suffix(".json").write_text(json.dumps(facts, indent=1))
+            styles = styles or [Style(self.painting(style))]
+            save(Stylizer(*self.scene(scene), styles, settings, palette=palette).run(), path)
         return load(path).to(self.device)
 
     def path(self, scene: str, style: str, label: str) -> Path:

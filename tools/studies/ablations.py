@@ -1,6 +1,5 @@
-"""The default against the paper's recipe, and the paper's ablations."""
+"""The paper's ablations."""
 
-import json
 from dataclasses import asdict, replace
 from statistics import fmean
 from typing import Any
@@ -10,23 +9,8 @@ from gsst.metrics.evaluator import Evaluator
 from gsst.metrics.settings import EvaluationSettings
 from gsst.scene.splats import Splats
 from tools.studies.runs import Studio
-from tools.studies.shots import VIEWS, Shots, save_sheet
 
-RESOLUTION = 504
-PAIRS = (("guitar", "composition_vii"), ("angel", "great_wave"))
-
-_COLUMNS = {
-    "subject": "Subject kept",
-    "sifid": "SIFID",
-    "close_sifid": "Close-up SIFID",
-    "patch_distance": "Patch distance",
-    "speckle": "Speckle",
-    "long_relative_rmse": "Long RMSE / contrast",
-    "content": "Content kept",
-    "depth_change": "Depth change",
-    "holes": "Holes",
-    "floaters": "Floaters",
-}
+_COLUMNS = {"sifid": "SIFID", "patch_distance": "Patch distance", "content": "Content kept"}
 _ABLATIONS: dict[str, dict[str, Any]] = {
     "alternating": {},
     "joint": {"schedule": "joint"},
@@ -45,30 +29,6 @@ _ABLATIONS: dict[str, dict[str, Any]] = {
 }
 
 Row = dict[str, float]
-
-
-def compare(studio: Studio) -> None:
-    """`standard` against `paper`. Both pairs are among those that the default was tuned on."""
-    rows: dict[str, Row] = {}
-    pictures, labels = [], []
-    for scene, style in PAIRS:
-        shots, evaluator = (
-            Shots(*studio.scene(scene), VIEWS[scene]),
-            _evaluator(studio, scene, style, RESOLUTION),
-        )
-        pictures.append(shots.color(shots.original))
-        labels.append("input")
-        for preset in ("paper", "standard"):
-            result = studio.paint(scene, style, preset, replace(PRESETS[preset], resolution=RESOLUTION))
-            facts = json.loads(studio.path(scene, style, preset).with_suffix(".json").read_text())
-            print(f"{scene}, {style}, {preset}: {facts['cpu_seconds']:.0f} CPU seconds")
-            rows[f"{scene}, {style}, {preset}"] = _score(evaluator, result)
-            pictures.append(shots.color(result))
-            labels.append(preset)
-    for preset in ("paper", "standard"):
-        rows[f"mean, {preset}"] = _mean([row for name, row in rows.items() if name.endswith(preset)])
-    _print_table(rows)
-    save_sheet(pictures, labels, len(pictures), studio.pictures / "comparison.webp")
 
 
 def ablate(studio: Studio, scenes: list[str], styles: list[str], steps: int, resolution: int) -> None:
