@@ -73,8 +73,9 @@ class Tiles:
         settings = self._settings
         random = np.random.default_rng([settings.seed, step])
         rank = _rank_at(step, settings)
-        # By the root of its area, so that a small region gets tiles of its own.
-        region = _draw(random, np.sqrt(self._interest.sum(axis=1)))
+        # A small region gets tiles of its own, far more than its area would.
+        areas = self._interest.sum(axis=1)
+        region = _draw(random, np.sqrt(areas / areas.sum()) + 0.25 * (areas > 0))
         view = view_at(step, len(self._views), settings.seed)
         if not self._interest[region, view]:
             view = _draw(random, self._interest[region])
@@ -86,7 +87,7 @@ class Tiles:
 
         zoom = (1.0, min(settings.zoom, CLOSE_ZOOM), settings.zoom)[rank]
         if rank:  # A region that would fill little of the tile is seen from nearer.
-            zoom *= np.clip(0.7 * TILE * size.max() / (2 * zoom * (high - low).max()), 1, 2)
+            zoom *= np.clip(0.7 * TILE * size.max() / (zoom * (high - low).max()), 1, 2)
         zoom *= math.exp(random.uniform(*_JITTER[min(rank, 1)]))
         row, column = divmod(
             _draw(random, interest.flatten() if rank else (interest.flatten() > 0) * 1.0), interest.shape[1]

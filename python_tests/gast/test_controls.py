@@ -180,8 +180,8 @@ def test_a_small_region_gets_close_ups_of_its_own():
         return seen.alpha.sum() * 0
 
     styles = [Style(RED, region=Sphere(tuple(scene.means[row].tolist()), 0.06)), Style(BLUE)]
-    stylizer(scene, styles=styles, steps=150, split_budget=0, terms={"spy": spy}).run()
-    assert max(zooms) > 3.9  # more than any close-up of the rest
+    stylizer(scene, styles=styles, steps=60, split_budget=0, terms={"spy": spy}).run()
+    assert sum(zoom > 3.9 for zoom in zooms) >= 3  # nearer than any close-up of the rest
 
 
 def test_a_mask_leaves_what_is_hidden_behind_it():
