@@ -17,7 +17,7 @@ from tools.studies.shots import VIEWS, Shots, save_sheet, save_small
 
 _STRIP = replace(PRESETS["preview"], resolution=378)
 _FIRST, _SECOND = "starry_night", "edtaonisl"
-_FACE, _SIGN, _BRIDGE = (0.5, 0.16), (0.5, 0.22), (0.5, 0.76)  # where close-ups look, across and down
+_FACE, _SIGN, _BRIDGE = (0.7, 0.2), (0.5, 0.22), (0.5, 0.76)  # where close-ups look, across and down
 
 Panels = dict[str, dict[str, Any]]
 """By label: changes to the settings, and `styles` or `palette`."""
@@ -72,7 +72,7 @@ def gallery(studio: Studio) -> None:
         return [*painted, shots.depth(result)] if drawn else [shots.color(shots.original), *painted]
 
     objects = panels("guitar", "composition_vii", _BRIDGE) + panels("angel", "great_wave", _FACE)
-    objects += panels("angel", "pebbles", (0.5, 0.4), pebbles())
+    objects += panels("angel", "pebbles", (0.65, 0.55), pebbles())
     upper = contact_sheet(panels("flowers", "starry_night", _SIGN), columns=3)
     lower = contact_sheet(objects, columns=len(objects))
     upper = upper.resize((lower.width, round(upper.height * lower.width / upper.width)))
