@@ -176,7 +176,10 @@ class Objective:
         """Wisps, holes, moved outlines, and paint outside the regions."""
         alpha = seen.alpha
         error = (
-            (alpha - most).relu() + (least - alpha).relu().square() + (alpha - reference.alpha).square() / 2
+            (alpha - most).relu()
+            + (least - alpha).relu()
+            + (reference.alpha - alpha).relu() / 2
+            + (alpha - reference.alpha).square() / 2
         )
         if not self._paints_all:
             outside = (reference.alpha - reference.shares.sum(dim=-1)).clamp(min=0)

@@ -12,7 +12,7 @@ from gsst.settings import check_settings, setting
 class GastSettings:
     """Everything that shapes a run. The defaults are the `standard` preset."""
 
-    steps: int = setting(790, "Optimisation steps; 0 gives the colour match alone.")
+    steps: int = setting(820, "Optimisation steps; 0 gives the colour match alone.")
     resolution: int = setting(504, "Long side of a wide view, in pixels. Close-ups magnify it.", 32, 16384)
     seed: int = setting(0, "Seed of the order of the views.", 0, 2**63 - 1)
     precision: Literal["auto", "full"] = setting("auto", "auto uses 16 and 8 bits where they are faster.")
@@ -53,7 +53,7 @@ class GastSettings:
     view_dependence: float = setting(0.0, "Share of the view-dependent colour that is kept.", 0, 1)
 
     gcfm_weight: float = setting(4.0, "Weight of feature matching.")
-    structure_weight: float = setting(20.0, "Weight of keeping the input's lines and features, at detail 1.")
+    structure_weight: float = setting(21.5, "Weight of keeping the input's lines and features, at detail 1.")
     moments_weight: float = setting(0.6, "Weight of the match to the style's means and covariances.")
     grain_weight: float = setting(3.0, "Weight of the match to the style's finest contrast.")
     roughness_weight: float = setting(0.15, "Weight of fur and noise in the surface.")
