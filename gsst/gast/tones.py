@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from gsst.gast.colors import ColorMap, Palette
+from gsst.networks.depth import LUMINANCE
 
 _NODES = 17  # along each side of the table
 _RANKS = 33
@@ -14,13 +15,12 @@ _HISTOGRAM_SHARE = 0.5  # the rest of the tone curve is a straight line, so no r
 _TONE_WIDTH = 0.08  # of the band of brightness over which hue is averaged
 _MOST_HUE_GAIN = 2.0
 _SNAP_WIDTH = 0.06
-_LUMINANCE = (0.299, 0.587, 0.114)
 
 
 def brightness(colors: Tensor) -> Tensor:
     """[...] from [..., 3]."""
     red, green, blue = colors.unbind(dim=-1)
-    return _LUMINANCE[0] * red + _LUMINANCE[1] * green + _LUMINANCE[2] * blue
+    return LUMINANCE[0] * red + LUMINANCE[1] * green + LUMINANCE[2] * blue
 
 
 @dataclass(frozen=True)

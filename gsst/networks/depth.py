@@ -24,7 +24,7 @@ SOURCE_WORDS = ("auto", "model", "relief")  # Any other source is a file.
 _MODEL_SHORT_SIDE = 518  # what the network was trained at
 _MODEL_LONG_SIDE = 3 * _MODEL_SHORT_SIDE  # attention's cost is quadratic in the area, so panoramas are shrunk
 _RELIEF_BLUR = 1 / 170  # of the short side: about 1.5 pixels at the size that a style is matched at
-_LUMINANCE = (0.299, 0.587, 0.114)
+LUMINANCE = (0.299, 0.587, 0.114)
 _ASPECT_TOLERANCE = 1.05
 
 logger = logging.getLogger("gsst")
@@ -64,7 +64,7 @@ def style_depth(
 
 def relief(image: Tensor) -> Tensor:
     """Blurred luminance, as if light paint stood proud of dark paint."""
-    luminance = (image @ image.new_tensor(_LUMINANCE)).cpu().numpy()
+    luminance = (image @ image.new_tensor(LUMINANCE)).cpu().numpy()
     blurred = cv2.GaussianBlur(luminance, (0, 0), max(0.5, _RELIEF_BLUR * min(luminance.shape)))
     return _stretched(torch.from_numpy(blurred)).to(image.device)
 

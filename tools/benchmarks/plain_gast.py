@@ -114,18 +114,24 @@ class PlainGast:
                 (_unit(rows) * _unit(key[:, index])).sum(0) for index in (nearest, farthest)
             )
             loss = loss + 2 * (2 - positive + negative).mean()
-        loss = loss + 0.02 * (color.diff(dim=1).square().mean() + color.diff(dim=2).square().mean()) / 2
-        if geometry:
-            loss = loss + 10 * (depth - anchor_depth).abs().mean()
-            for name in ("opacity_logits", "log_scales", "quats"):
-                loss = loss + (getattr(self.splats, name) - getattr(self.anchor, name)).norm()
-        return loss
+        return loss + regularizers(color, depth - anchor_depth, self.splats, self.anchor, geometry)
 
     def step(self, view: int, geometry: bool) -> None:
         self.loss(view, geometry).backward()
         adam = self.geometry_adam if geometry else self.color_adam
         adam.step()
         adam.zero_grad()
+
+
+def regularizers(
+    color: Tensor, depth_change: Tensor, splats: Splats, anchor: Splats, geometry: bool
+) -> Tensor:
+    loss = 0.02 * (color.diff(dim=1).square().mean() + color.diff(dim=2).square().mean()) / 2
+    if geometry:
+        loss = loss + 10 * depth_change.abs().mean()
+        for name in ("opacity_logits", "log_scales", "quats"):
+            loss = loss + (getattr(splats, name) - getattr(anchor, name)).norm()
+    return loss
 
 
 def _normalize(depth: Tensor) -> Tensor:

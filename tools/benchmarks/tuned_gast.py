@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from gsst.networks.vgg_weights import IMAGENET_MEAN, IMAGENET_STD, STYLE_LAYERS
-from tools.benchmarks.plain_gast import PlainGast, _as_color, _edges, _halve, _normalize
+from tools.benchmarks.plain_gast import PlainGast, _as_color, _edges, _halve, _normalize, regularizers
 
 
 class TunedGast:
@@ -68,12 +68,7 @@ class TunedGast:
         for rows, units in zip(features, self.units, strict=True):
             gaps = (rows * (units[farthest] - units[nearest])).sum(1).float()
             loss = loss + 2 * (2 + gaps / (rows.norm(dim=1).float() + 1e-8)).mean()
-        loss = loss + 0.02 * (color.diff(dim=1).square().mean() + color.diff(dim=2).square().mean()) / 2
-        if geometry:
-            loss = loss + 10 * (depth - anchor_depth).abs().mean()
-            for name in ("opacity_logits", "log_scales", "quats"):
-                loss = loss + (getattr(self.splats, name) - getattr(self.plain.anchor, name)).norm()
-        return loss
+        return loss + regularizers(color, depth - anchor_depth, self.splats, self.plain.anchor, geometry)
 
     def step(self, view: int, geometry: bool) -> None:
         self.loss(view, geometry).backward()
